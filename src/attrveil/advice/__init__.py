@@ -1,0 +1,1 @@
+"""What to expect and which setting to take."""

@@ -1,0 +1,1 @@
+"""What fresh classifiers learn from a representation."""

@@ -1,0 +1,60 @@
+"""Rows of inputs with the labels that go with them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from attrveil.core.attribute import Attribute
+
+InputKind = Literal["table", "vectors", "windows", "images", "text"]
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Raw inputs, one entry a row.
+
+    `values` is a DataFrame (table), a rows x features array (vectors), a rows x time x channels
+    array (windows), or an object array of file paths (images) or of strings (text).
+    """
+
+    kind: InputKind
+    values: Any
+    column: str | None = None  # where the paths or the texts came from
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray | slice) -> "Inputs":
+        taken = self.values.iloc[rows] if self.kind == "table" else self.values[rows]
+        return replace(self, values=taken)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Everything that a workflow reads. Kept and hidden labels are never missing."""
+
+    inputs: Inputs | None  # None when the source holds labels alone
+    keep: tuple[Attribute, ...]
+    hide: tuple[Attribute, ...]
+    expose: tuple[Attribute, ...]  # further columns to score; their labels may be missing
+    groups: np.ndarray | None  # a group number for each row
+    is_test: np.ndarray | None  # the user's own split
+    source_rows: np.ndarray  # each row's position in the source, to align other arrays with it
+    n_source_rows: int
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.source_rows)
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        return replace(
+            self,
+            inputs=None if self.inputs is None else self.inputs.take(rows),
+            keep=tuple(each.take(rows) for each in self.keep),
+            hide=tuple(each.take(rows) for each in self.hide),
+            expose=tuple(each.take(rows) for each in self.expose),
+            groups=None if self.groups is None else self.groups[rows],
+            is_test=None if self.is_test is None else self.is_test[rows],
+            source_rows=self.source_rows[rows],
+        )

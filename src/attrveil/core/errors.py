@@ -1,0 +1,31 @@
+"""The errors that users are meant to read."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the fix; the command line exits with 2."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs {module}, which the '{extra}' extra installs. "
+            f"In a clone of attrveil, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one suggested."""
+    names = [str(each) for each in known]
+    by_folded = {each.casefold(): each for each in names}
+    close = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    hint = f" Did you mean '{by_folded[close[0]]}'?" if close else ""
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return InputError(f"Unknown {what} '{name}'.{hint} Choose from: {listed}.")

@@ -1,0 +1,10 @@
+"""The largest inputs that attrveil accepts. docs/inputs.md states them for users."""
+
+MAX_CLASSES = 200  # of one attribute, and of the kept or the hidden attributes combined
+MAX_CODE_CELLS = 1_000  # kept classes x hidden classes in the code hider's linear programme
+MAX_COLUMNS = 20_000  # of a table as read, of an array, and of a table once encoded
+MAX_SCAN_COLUMNS = 1_000
+MAX_DIM = 4_096  # of a released vector
+MAX_IMAGE_PIXELS = 100_000_000
+MAX_TRIALS = 100_000
+MIN_CLASS_ROWS = 10  # fewer cannot be spread over the fit, attack, validation and test rows

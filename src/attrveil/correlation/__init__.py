@@ -1,0 +1,1 @@
+"""How attributes relate: SR, association, FR and task affinities."""

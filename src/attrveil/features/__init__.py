@@ -1,0 +1,1 @@
+"""Raw inputs to the arrays that a hider reads."""

@@ -1,0 +1,1 @@
+"""The ways to learn a representation that hides an attribute."""

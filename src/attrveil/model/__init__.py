@@ -1,0 +1,1 @@
+"""The fitted thing: transform, save, load and export."""

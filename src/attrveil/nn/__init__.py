@@ -1,0 +1,1 @@
+"""Networks, and training many of them as one stack."""
