@@ -1,0 +1,122 @@
+"""The StableNet auto-encoder, whose nearly independent latent FR is measured on."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import torch
+
+from attrveil.core.errors import InputError
+from attrveil.core.progress import progress
+from attrveil.core.seeds import child_rng
+from attrveil.correlation.architectures import Architecture, architecture_for, encoder_for
+from attrveil.correlation.encoder_cache import entry_for, read_entry, write_entry
+from attrveil.correlation.stablenet import (
+    StableNet,
+    dependence_floor,
+    measure_dependence,
+    standardise,
+)
+from attrveil.nn.network import run_module
+from attrveil.nn.stack import adam, anneal, batches
+
+_EPOCHS = 20
+_MIN_STEPS = 100
+_PENALTY_WEIGHT = 1.0  # of the dependence, beside a reconstruction error of about 1 at most
+_SAMPLE_VALUES = 1 << 24  # the sample starts the networks and measures the dependence
+_SAMPLE_ROWS = (2_000, 25_000)
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Root-mean-square correlation between random Fourier features of different dimensions."""
+
+    before: float  # at the start: principal components, or an untrained convolutional encoder
+    after: float  # in the latent that the heads read, with no sample weights
+    floor: float  # for independent dimensions, on as many rows
+    weight_spread: float  # the standard deviation of the last sample weights, whose mean is 1
+
+
+@dataclass(frozen=True, eq=False)
+class Latent:
+    values: np.ndarray  # rows x dimensions, standardised
+    dependence: Dependence
+
+
+def disentangle(x: np.ndarray, *, seed: int, device: torch.device) -> Latent:
+    """Encode rows of features, pixels or windows. The encoder is cached by content and seed."""
+    _check(x)
+    entry = entry_for(x, seed)
+    arrays = read_entry(entry)
+    if arrays is None:
+        arrays = _fit(x, seed, device)
+        write_entry(entry, arrays)
+    dependence = Dependence(*arrays.pop("dependence").tolist())
+    encoder = encoder_for(x.shape[1:], arrays.pop("dims").item(), seed)
+    encoder.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
+    return Latent(_whiten(run_module(encoder.to(device), x, device)), dependence)
+
+
+def _check(x: np.ndarray) -> None:
+    if x.ndim not in (2, 3, 4) or not x.size:
+        raise InputError(
+            f"FR cannot use inputs of shape {x.shape}. Give rows x features, "
+            "rows x channels x time, or rows x 3 x height x width."
+        )
+    low, high = x.min(0), x.max(0)
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        raise InputError("The inputs have missing or infinite values. Remove or fill them.")
+    if (low == high).all():
+        raise InputError(
+            "Every row has the same inputs, so FR is undefined. Give inputs that vary."
+        )
+
+
+def _fit(x: np.ndarray, seed: int, device: torch.device) -> dict[str, np.ndarray]:
+    """Train, and return the encoder's weights with what was measured on the way."""
+    size = np.clip(_SAMPLE_VALUES // x[0].size, *_SAMPLE_ROWS)
+    rows = child_rng(seed, "sample").permutation(len(x))[:size]
+    # One row that differs from the first keeps the sample from being constant.
+    rows[-1] = rows[-1] if (x[rows] != x[rows[0]]).any() else np.argwhere(x != x[rows[0]])[0, 0]
+    sample = x[rows]
+    networks = architecture_for(sample, seed)
+    before = run_module(networks.encoder.to(device), sample, device)
+    weight_spread = _train(networks, x, seed, device)
+    after = torch.tensor(_whiten(run_module(networks.encoder, sample, device)))
+    dependence = Dependence(
+        measure_dependence(torch.tensor(before), seed),
+        measure_dependence(after, seed),
+        dependence_floor(after, seed),
+        weight_spread,
+    )
+    weights = {name: value.cpu().numpy() for name, value in networks.encoder.state_dict().items()}
+    return {**weights, "dims": np.array(networks.dims), "dependence": np.array(astuple(dependence))}
+
+
+def _train(networks: Architecture, x: np.ndarray, seed: int, device: torch.device) -> float:
+    """Minimise the weighted reconstruction error and the dependence; return the weights' spread."""
+    encoder, decoder = networks.encoder.train(), networks.decoder.to(device).train()
+    optimiser = adam([*encoder.parameters(), *decoder.parameters()], networks.learning_rate)
+    stablenet = StableNet(networks.dims, seed, device)
+    steps = int(np.clip(_EPOCHS * len(x) // networks.batch_size, _MIN_STEPS, networks.max_steps))
+    order = batches(len(x), networks.batch_size, steps, [seed], torch.device("cpu"))
+    with progress("Training the auto-encoder", steps) as advance, torch.enable_grad():
+        for step, rows in enumerate(order):
+            batch = torch.from_numpy(x[rows[0].numpy()]).to(device).float()
+            latent = encoder(batch)
+            weights, dependence = stablenet.step(standardise(latent))
+            error = (decoder(latent) - networks.target(batch)).square().mean(1)
+            optimiser.zero_grad()
+            ((weights * error).mean() + _PENALTY_WEIGHT * dependence).backward()
+            anneal(optimiser, step, steps)
+            optimiser.step()
+            advance(1)
+    return float(stablenet.weights.std())
+
+
+def _whiten(latent: np.ndarray) -> np.ndarray:
+    """Remove the linear correlation that is left, by the map that moves each dimension least."""
+    values = standardise(torch.tensor(latent, dtype=torch.float64), 1e-12)
+    variances, axes = torch.linalg.eigh(values.T @ values / len(values))
+    # The floor keeps a direction that holds only rounding error from being blown up.
+    whitened = values @ (axes * variances.clamp(min=1e-4).rsqrt() @ axes.T)
+    return standardise(whitened, 1e-12).float().numpy()
