@@ -1,0 +1,147 @@
+"""The panel's learning classifiers. Each returns logits for the lesson's scored rows."""
+
+import numpy as np
+import torch
+from sklearn.ensemble import HistGradientBoostingClassifier
+from torch import Tensor
+
+from attrveil.audit.lesson import Lesson
+from attrveil.core.seeds import child_rng
+from attrveil.nn.classifier import fit_logistic, stacked_cross_entropy, train_stack
+from attrveil.nn.stack import StackedMLP
+
+NARROW = 128  # up to this many columns, costlier treatment is affordable
+_LEADING = 64  # directions that the distance-based classifiers use
+_REFERENCE_ROWS = 12_000
+
+
+def linear(lesson: Lesson) -> np.ndarray:
+    """Logistic regression, with the penalty chosen on validation rows."""
+    return _logistic(lesson, lesson.z.principal)
+
+
+def whitened_linear(lesson: Lesson) -> np.ndarray:
+    """As `linear`, but faint directions count as much as strong ones."""
+    return _logistic(lesson, lesson.z.whitened)
+
+
+def _logistic(lesson: Lesson, form: Tensor) -> np.ndarray:
+    x, held_out = lesson.inputs(form, lesson.train), lesson.inputs(form, lesson.validation)
+    labels, weights = lesson.tensors(lesson.train)
+    best, best_loss = None, np.inf
+    for penalty in (3e-1, 3e-2, 3e-3, 3e-4, 3e-5):
+        theta = fit_logistic(x, labels, weights, lesson.question.n_classes, penalty, best)
+        loss = lesson.validation_loss(held_out @ theta[1:] + theta[0])
+        if best is not None and loss > best_loss:
+            break
+        best, best_loss = theta, loss
+    assert best is not None
+    return (lesson.inputs(form, lesson.scored) @ best[1:] + best[0]).cpu().numpy()
+
+
+def quadratic(lesson: Lesson) -> np.ndarray:
+    """A Gaussian for each cell: it reads the differences in spread that linear erasure leaves."""
+    question = lesson.question
+    form = (lesson.z.whitened if lesson.z.width <= NARROW else lesson.z.principal)[:, :_LEADING]
+    form = form.double()
+    identity = torch.eye(form.shape[1], dtype=form.dtype, device=form.device)
+    logits = np.full((len(lesson.scored), question.n_classes), -1e4)
+    for given in np.unique(lesson.given[lesson.scored]):
+        asked = np.flatnonzero(lesson.given[lesson.scored] == given)
+        rows = lesson.train[lesson.given[lesson.train] == given]
+        for label in np.unique(question.labels[rows]):
+            sample = form[rows[question.labels[rows] == label]]
+            centred = sample - sample.mean(0)
+            prior_rows = 4 * form.shape[1]  # shrinks a small cell's covariance to the identity
+            covariance = (centred.T @ centred + prior_rows * identity) / (len(sample) + prior_rows)
+            factor = torch.linalg.cholesky(covariance)
+            offsets = (form[lesson.scored[asked]] - sample.mean(0)).T
+            distance = torch.linalg.solve_triangular(factor, offsets, upper=False).square().sum(0)
+            logits[asked, label] = (-distance / 2 - factor.diag().log().sum()).cpu().numpy()
+    return logits
+
+
+def network(lesson: Lesson) -> np.ndarray:
+    """A two-layer ReLU network, kept at the point where its validation loss was least."""
+    z, narrow = lesson.z, lesson.z.width <= NARROW
+    form = torch.cat([z.standardised, z.whitened[:, :_LEADING]], 1) if narrow else z.principal
+    x, held_out = lesson.inputs(form, lesson.train), lesson.inputs(form, lesson.validation)
+    labels, weights = lesson.tensors(lesson.train)
+    mlp = StackedMLP([x.shape[1], 128, 64, lesson.question.n_classes], [lesson.seed]).to(z.device)
+    snapshots = []
+
+    def watch() -> None:
+        snapshots.append((lesson.validation_loss(mlp(held_out)[0]), mlp.member(0)))
+
+    train_stack(
+        mlp,
+        lambda rows: stacked_cross_entropy(mlp(x[rows]), labels[rows]) * weights[rows],
+        len(x),
+        [lesson.seed],
+        epochs=16 if narrow else 6,
+        min_steps=min(500, 100 + len(x) // 4),
+        weight_decay=0.1 if narrow else 1.0,
+        learning_rate=5e-3 if narrow else 2e-3,
+        watch=watch,
+    )
+    best = min(snapshots, key=lambda snapshot: snapshot[0])[1].to(z.device)
+    with torch.no_grad():
+        return best(lesson.inputs(form, lesson.scored)).cpu().numpy()
+
+
+def trees(lesson: Lesson) -> np.ndarray:
+    """Boosted trees on the values as released, stopped on validation rows."""
+    question, narrow = lesson.question, lesson.z.width <= NARROW
+
+    def inputs(rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([lesson.z.values[rows], lesson.given[rows]])
+
+    validation = lesson.validation[
+        np.isin(question.labels[lesson.validation], question.labels[lesson.train])
+    ]
+    model = HistGradientBoostingClassifier(
+        learning_rate=0.1 if narrow and question.n_classes == 2 else 0.25,
+        max_iter=max(20, 600 // question.n_classes) if narrow else 120 // question.n_classes + 10,
+        max_leaf_nodes=31 if narrow else 15,
+        max_bins=255 if narrow else 31,
+        l2_regularization=1.0,
+        early_stopping=True,
+        n_iter_no_change=15 if narrow else 5,
+        random_state=lesson.seed,
+    ).fit(
+        inputs(lesson.train),
+        question.labels[lesson.train],
+        sample_weight=lesson.weights(lesson.train),
+        X_val=inputs(validation),
+        y_val=question.labels[validation],
+        sample_weight_val=lesson.weights(validation),
+    )
+    chances = np.zeros((len(lesson.scored), question.n_classes))
+    chances[:, model.classes_] = model.predict_proba(inputs(lesson.scored))
+    return np.log(chances + 1e-12)
+
+
+def neighbours(lesson: Lesson) -> np.ndarray:
+    """A weighted vote of the nearest rows, with their number chosen on validation rows."""
+    z = lesson.z
+    form = z.standardised if z.width <= _LEADING else z.principal[:, :_LEADING]
+    reference = child_rng(lesson.seed, "reference").permutation(lesson.train)[:_REFERENCE_ROWS]
+    x = lesson.inputs(form, reference)
+    labels, weights = lesson.tensors(reference)
+    ballots = torch.nn.functional.one_hot(labels, lesson.question.n_classes) * weights[:, None]
+    half_norms = x.square().sum(1) / 2
+
+    def nearest(rows: np.ndarray, count: int) -> Tensor:
+        closeness = (torch.addmm(-half_norms, q, x.T) for q in lesson.inputs(form, rows).split(256))
+        return torch.cat([each.topk(min(count, len(x))).indices for each in closeness])
+
+    def logits(found: Tensor) -> Tensor:
+        return (torch.nn.functional.embedding_bag(found, ballots, mode="sum") + 0.5).log()
+
+    found = nearest(lesson.validation[:_REFERENCE_ROWS], 60)
+    labels, weights = lesson.tensors(lesson.validation[:_REFERENCE_ROWS])
+    count = max(
+        (1, 5, 20, 60),
+        key=lambda k: float(((logits(found[:, :k]).argmax(1) == labels) * weights).sum()),
+    )
+    return logits(nearest(lesson.scored, count)).cpu().numpy()

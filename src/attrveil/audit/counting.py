@@ -1,0 +1,79 @@
+"""The panel's counting classifiers, for leaks that no smooth model can follow."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from attrveil.audit.lesson import Lesson
+
+_DECIMALS = range(13)
+_SCREENED_ROWS = 20_000
+_MAX_CLUES = 32
+
+
+def lookup(lesson: Lesson) -> np.ndarray:
+    """The likeliest class for each distinct row. On a few symbols, no attacker can do better."""
+    rows = np.concatenate([lesson.train, lesson.scored])
+    values = np.ascontiguousarray(lesson.z.values[rows])
+    keys = np.unique(values.view(f"V{values.strides[0]}").ravel(), return_inverse=True)[1]
+    return _log_counts(lesson, keys * (lesson.given.max() + 1) + lesson.given[rows])
+
+
+def digits(lesson: Lesson) -> np.ndarray:
+    """Naive Bayes on the digits, last bits and exact values that depend on the label."""
+    rows = np.concatenate([lesson.train, lesson.scored])
+    screened = lesson.train[:_SCREENED_ROWS]
+    labels, n_classes = lesson.question.labels[screened], lesson.question.n_classes
+    evidence = [
+        (_dependence(keys, labels, n_classes), column, reading)
+        for column in range(lesson.z.width)
+        for reading, keys in enumerate(_readings(lesson.z.values[screened, column]))
+    ]
+    logits = np.zeros((len(lesson.scored), n_classes))
+    used: set[int] = set()
+    by_luck = -special.ndtri(1 / len(evidence))  # what the best unrelated reading would show
+    for strength, column, reading in sorted(evidence, reverse=True):
+        if strength < by_luck or len(used) == _MAX_CLUES:
+            break
+        if column not in used:  # a column's readings overlap, so only its best one counts
+            used.add(column)
+            logits += _log_counts(lesson, list(_readings(lesson.z.values[rows, column]))[reading])
+    return logits
+
+
+def _readings(column: np.ndarray) -> Iterator[np.ndarray]:
+    """Ways to read a small key out of each number."""
+    wide = column.astype(np.float64)
+    yield np.unique(wide, return_inverse=True)[1]
+    yield wide.view(np.int64) & 15
+    with np.errstate(over="ignore"):
+        yield wide.astype(np.float32).view(np.int32) & 15
+        yield wide.astype(np.float16).view(np.int16) & 15
+    for place in _DECIMALS:
+        # Half digits, so that 0.3 is recognised whether it is stored a little high or low.
+        yield np.minimum(np.abs(wide) * (2 * 10.0**place), 2.0**62).astype(np.int64) % 20
+
+
+def _dependence(keys: np.ndarray, labels: np.ndarray, n_classes: int) -> float:
+    """Pearson's chi-squared as a normal deviate (Wilson-Hilferty), comparable across tables."""
+    size = (int(keys.max()) + 1) * n_classes
+    table = np.bincount(keys.astype(np.int64) * n_classes + labels, minlength=size)
+    table = table.reshape(-1, n_classes)
+    table = table[table.sum(1) > 1][:, table.sum(0) > 0]
+    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+    if freedom < 1:
+        return 0.0
+    expected = np.outer(table.sum(1), table.sum(0)) / table.sum()
+    statistic = np.sum((table - expected) ** 2 / np.maximum(expected, 1e-9))
+    variance = 2 / (9 * freedom)
+    return float((np.cbrt(statistic / freedom) - 1 + variance) / np.sqrt(variance))
+
+
+def _log_counts(lesson: Lesson, keys: np.ndarray) -> np.ndarray:
+    """`keys` covers the training rows, then the scored rows."""
+    n_train = len(lesson.train)
+    counts = np.full((int(keys.max()) + 1, lesson.question.n_classes), 0.5)
+    labels = lesson.question.labels[lesson.train]
+    np.add.at(counts, (keys[:n_train], labels), lesson.weights(lesson.train))
+    return np.log(counts[keys[n_train:]])

@@ -1,0 +1,94 @@
+"""What an audit found. Every figure is an aggregate over the test rows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from attrveil.audit.certificate import Certificate
+from attrveil.audit.question import Metric, ViewName
+from attrveil.core.estimate import Estimate
+
+Verdict = Literal["certified", "met", "inconclusive", "exceeded"]
+Protocol = Literal["strict", "paper"]
+
+
+@dataclass(frozen=True)
+class AttackerFinding:
+    name: str
+    before: Estimate | None  # its advantage on the unprotected inputs
+    after: Estimate | None  # and on the release
+
+
+@dataclass(frozen=True)
+class HiddenFinding:
+    """One hidden attribute, or the combination of them all."""
+
+    name: str
+    chance: float
+    attacker: str
+    attacker_accuracy: Estimate
+    advantage: Estimate
+    baseline_accuracy: Estimate | None
+    baseline_advantage: Estimate | None
+    leakage: Estimate | None
+    target_only_advantage: Estimate | None  # of an attacker who knows the kept labels alone
+    pooled_advantage: Estimate | None  # of an attacker who holds all of a group's rows
+    attackers: tuple[AttackerFinding, ...]
+    certificate: Certificate | None
+    budget: float | None
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True)
+class KeptFinding:
+    """One kept or exposed attribute."""
+
+    name: str
+    chance: float
+    target_accuracy: Estimate
+    baseline_accuracy: Estimate | None
+    utility: Estimate | None
+    worst_cell: str | None = None
+    worst_cell_accuracy: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    """The first six figures are those of the worst-kept and the worst-hidden attribute."""
+
+    utility: Estimate | None = None
+    leakage: Estimate | None = None
+    tradeoff: Estimate | None = None
+    target_accuracy: Estimate | None = None
+    attacker_accuracy: Estimate | None = None
+    advantage: Estimate | None = None
+    kept: tuple[KeptFinding, ...] = ()
+    hidden: tuple[HiddenFinding, ...] = ()
+    doubts: tuple[str, ...] = ()  # any one of these keeps the view from reading as private
+
+
+@dataclass(frozen=True)
+class CellTable:
+    keep: str
+    hide: str
+    keep_classes: tuple[str, ...]
+    hide_classes: tuple[str, ...]
+    counts: list[list[int]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    verdict: Verdict | None
+    view: ViewName  # the one that the budget, the verdict and the certificate speak of
+    protocol: Protocol
+    metric: Metric
+    overall: View
+    beyond_target: View
+    certificate: Certificate | None
+    exposed: tuple[KeptFinding, ...]
+    cells: tuple[CellTable, ...]
+    rows: dict[str, int]  # how many served each purpose
+    warnings: tuple[str, ...]
+
+    @property
+    def judged(self) -> View:
+        return self.overall if self.view == "overall" else self.beyond_target

@@ -1,0 +1,54 @@
+"""One question, on one representation, with the rows to learn from and the rows to answer for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attrveil.audit.question import Question
+from attrveil.audit.representation import Representation
+from attrveil.core.attribute import balancing_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """A classifier sees the labels of `train` and `validation` rows only."""
+
+    z: Representation
+    question: Question
+    train: np.ndarray
+    validation: np.ndarray
+    scored: np.ndarray  # the rows to give log-probabilities for
+    seed: int
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        return balancing_weights(self.question.cells[rows])
+
+    def tensors(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The labels and the weights of these rows, on the device."""
+        labels = torch.as_tensor(self.question.labels[rows], device=self.z.device)
+        return labels, torch.as_tensor(self.weights(rows), device=self.z.device).float()
+
+    def inputs(self, form: Tensor, rows: np.ndarray) -> Tensor:
+        """These rows of one form of the representation, with the given label beside them."""
+        if self.question.given is None:
+            return form[rows]
+        given = torch.as_tensor(self.given[rows], device=form.device)
+        marks = torch.nn.functional.one_hot(given, self.question.given.n_classes)
+        return torch.cat([form[rows], 2.0 * marks], dim=1)
+
+    def validation_loss(self, logits: Tensor) -> float:
+        labels, weights = self._validation_tensors
+        picked = logits.T.log_softmax(0).gather(0, labels[None])[0]
+        return float(-(picked * weights).mean())
+
+    @cached_property
+    def given(self) -> np.ndarray:
+        told = self.question.given
+        return np.zeros_like(self.question.labels) if told is None else told.codes
+
+    @cached_property
+    def _validation_tensors(self) -> tuple[Tensor, Tensor]:
+        return self.tensors(self.validation)

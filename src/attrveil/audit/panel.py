@@ -1,0 +1,71 @@
+"""The panel of fresh classifiers, and the answers that it gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import log_softmax
+
+from attrveil.audit import classifiers, counting
+from attrveil.audit.lesson import Lesson
+from attrveil.audit.question import Question
+from attrveil.audit.representation import Representation
+from attrveil.core.seeds import child_seed
+
+CLASSIFIERS: dict[str, Callable[[Lesson], np.ndarray]] = {
+    "linear": classifiers.linear,
+    "whitened linear": classifiers.whitened_linear,
+    "quadratic": classifiers.quadratic,
+    "network": classifiers.network,
+    "boosted trees": classifiers.trees,
+    "neighbours": classifiers.neighbours,
+    "digits": counting.digits,
+    "lookup": counting.lookup,
+}
+ATTACKERS = tuple(CLASSIFIERS)
+# An honest recipient reads the kept attribute with ordinary models, and so does a baseline.
+READERS = ("linear", "network", "boosted trees")
+BASELINE_ATTACKERS = (*READERS, "neighbours")
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Each classifier's log-probabilities on the validation rows and on the test rows."""
+
+    validation: dict[str, np.ndarray] = field(default_factory=dict)
+    test: dict[str, np.ndarray] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, name: str, logits: np.ndarray, n_validation: int) -> None:
+        if not np.isfinite(logits).all():
+            raise FloatingPointError("it gave values that are not finite")
+        log_chances = log_softmax(logits, axis=1).astype(np.float32)
+        self.validation[name], self.test[name] = np.split(log_chances, [n_validation])
+
+
+def ask_panel(
+    z: Representation,
+    question: Question,
+    rows: tuple[np.ndarray, np.ndarray, np.ndarray],
+    members: Sequence[str],
+    seed: int,
+) -> Answers:
+    """Train each member on the first of (train, validation, test) rows; test may be empty."""
+    train, validation, test = (question.labelled(each) for each in rows)
+    scored = np.concatenate([validation, test])
+    if z.symbols is not None and (z.symbols[scored] >= 0).all():
+        members = ("lookup",)
+    answers = Answers()
+    for name in members:
+        lesson = Lesson(z, question, train, validation, scored, child_seed(seed, name))
+        try:
+            answers.add(name, CLASSIFIERS[name](lesson), len(validation))
+        except (ArithmeticError, MemoryError, RuntimeError, ValueError) as error:
+            # Recorded, because an attack that did not run must not count as one that failed.
+            answers.failures.append(
+                f"The {name} classifier for {question.attribute.name} crashed: {error}"
+            )
+    if all(name in answers.test for name in READERS):
+        both = [np.concatenate([answers.validation[name], answers.test[name]]) for name in READERS]
+        answers.add("ensemble", np.mean(both, axis=0), len(validation))
+    return answers

@@ -1,0 +1,72 @@
+"""A representation, in the several forms that the classifiers want."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attrveil.nn.classifier import whitening
+
+MAX_SYMBOLS = 64
+_OUTLIER = 12.0  # standard deviations; further out, one row would swamp a gradient
+
+
+class Representation:
+    """Scales, directions and symbols all come from the `known` rows, never from test rows."""
+
+    def __init__(self, values: np.ndarray, known: np.ndarray, device: torch.device) -> None:
+        self.values = values.reshape(len(values), -1)
+        self.known = known
+        self.device = device
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    @cached_property
+    def standardised(self) -> Tensor:
+        return self._scaled(self.values).clamp_(-_OUTLIER, _OUTLIER)
+
+    @cached_property
+    def whitened(self) -> Tensor:
+        """Every direction at unit variance, which exposes a leak in the gap between two columns."""
+        sample = self._scaled(self.values[self._sample])
+        matrix = whitening(sample - sample.mean(0), 1e-14)
+        return (self._scaled(self.values) @ matrix).clamp_(-_OUTLIER, _OUTLIER)
+
+    @cached_property
+    def principal(self) -> Tensor:
+        """A rotation, strongest direction first, with only the strong directions scaled down."""
+        sample = self.standardised[self._sample]
+        return self.standardised @ whitening(sample - sample.mean(0), 1.0)
+
+    @cached_property
+    def symbols(self) -> np.ndarray | None:
+        """Each row's number among a few distinct rows (-1 if new), or None if there are many."""
+        if len(np.unique(self.values[self.known[:2_000]], axis=0)) > MAX_SYMBOLS:
+            return None
+        codes = np.unique(self.values, axis=0, return_inverse=True)[1].ravel()
+        seen = np.unique(codes[self.known])
+        if len(seen) > min(MAX_SYMBOLS, len(self.known) / 5):
+            return None
+        return np.where(np.isin(codes, seen), np.searchsorted(seen, codes), -1)
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return self.known[:: 1 + len(self.known) // 40_000]
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        sample = self.values[self._sample].astype(np.float64)
+        spread = sample.std(0)
+        return sample.mean(0), np.where(np.ptp(sample, axis=0) > 0, spread, 1.0)
+
+    def _scaled(self, values: np.ndarray) -> Tensor:
+        """Centred in float64, so that a tiny signal on a large offset survives."""
+        mean, spread = self._moments
+        scaled = np.empty(values.shape, dtype=np.float32)
+        for start in range(0, len(values), 8_192):
+            chunk = (values[start : start + 8_192] - mean) / spread
+            scaled[start : start + 8_192] = chunk.clip(-1e6, 1e6)
+        return torch.from_numpy(scaled).to(self.device)
