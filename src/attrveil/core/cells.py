@@ -1,0 +1,129 @@
+"""What a table's cells mean, whichever file or DataFrame they came from.
+
+Labels and the table encoder both read cells through here, so that they agree. The work is done
+on each distinct value once.
+"""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from attrveil.core.attribute import MISSING
+from attrveil.core.errors import InputError
+
+MISSING_WORDS = (
+    *("", "?", "na", "n/a", "nan", "nat", "null", "<na>"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+)
+NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+# "None" is a fair category, so these count as missing only among numbers.
+_AMONG_NUMBERS = {"none": "nan", "-": "nan", "--": "nan", ".": "nan", "true": "1", "false": "0"}
+_PADDING = ' \t\r\n\0"\u00a0\u200b\u202f\u3000\ufeff'
+
+
+def fold(text: str) -> str:
+    """The form shared by spellings that differ only in case, spacing or Unicode composition."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def category_key(text: str) -> str:
+    """Texts with the same key are one category: 'Yes' and 'yes.', or 7, '7.0' and '007'."""
+    folded = fold(text).replace(" ", "")
+    if re.fullmatch(NUMBER, folded):
+        digits = format(Decimal(folded), "f")  # a float would merge long ids
+        digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+        return "0" if digits == "-0" else digits
+    return folded.removesuffix(".")
+
+
+def distinct_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
+    """Each row's place in the list of distinct texts, and that list. Missing ones are null."""
+    encoded = _as_arrow(column).dictionary_encode(null_encoding="encode")
+    texts = pc.utf8_trim(encoded.dictionary.cast(pa.string()), _PADDING)
+    missing = pc.is_in(pc.ascii_lower(texts), pa.array(MISSING_WORDS))
+    return encoded.indices.to_numpy(), pc.if_else(missing, None, texts)
+
+
+def read_categories(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's category number or MISSING, and each category's usual spelling, sorted."""
+    places, texts = distinct_texts(column)
+    spellings = texts.to_pylist()
+    keys = [None if text is None else category_key(text) for text in spellings]
+    counts = np.bincount(places, minlength=len(keys)).tolist()
+    ranked = sorted(
+        (text.endswith("."), -count, text, key)
+        for text, key, count in zip(spellings, keys, counts, strict=True)
+        if key is not None
+    )
+    names = {key: " ".join(text.split()) for _, _, text, key in reversed(ranked)}
+    if all(re.fullmatch(NUMBER, key) for key in names):
+        order = sorted(names, key=Decimal)
+        names = {key: name if re.match("0[0-9]", name) else key for key, name in names.items()}
+    else:
+        order = sorted(names)
+    number: dict[str | None, int] = {key: index for index, key in enumerate(order)}
+    codes = np.array([number.get(key, MISSING) for key in keys], dtype=np.int64)
+    return codes[places], [names[key] for key in order]
+
+
+def read_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each row as a float64, NaN where it holds no number, and the rows that hold other things."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), dtype=bool)
+    places, texts = distinct_texts(column)
+    try:
+        numbers = texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        texts = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), "\u2212", "-")
+        word = pc.index_in(texts, pa.array(list(_AMONG_NUMBERS)))
+        texts = pc.coalesce(pa.array(list(_AMONG_NUMBERS.values())).take(word), texts)
+        readable = pc.match_substring_regex(texts, f"^(?:{NUMBER}|nan|[+-]?inf(?:inity)?)$")
+        numbers = pc.if_else(readable, texts, None).cast(pa.float64())
+    other = pc.and_(numbers.is_null(), texts.is_valid()).to_numpy(zero_copy_only=False)
+    return numbers.to_numpy(zero_copy_only=False)[places], other[places]
+
+
+def has_leading_zeros(column: pd.Series) -> bool:
+    """Digits like 007 are codes, not amounts."""
+    if column.dtype.kind in "biuf":
+        return False
+    return bool(pc.any(pc.match_substring_regex(distinct_texts(column)[1], "^0[0-9]+$")).as_py())
+
+
+def refuse_infinite(numbers: np.ndarray, name: str) -> None:
+    if count := np.count_nonzero(np.isinf(numbers)):
+        raise InputError(
+            f"Column '{name}' holds {count:,} infinite value(s). "
+            "Put numbers in their place, leave those cells empty, or drop the column."
+        )
+
+
+def first_cell(column: pd.Series, rows: np.ndarray) -> str:
+    """The first of the marked cells, short enough for a message."""
+    return repr(str(column.iloc[int(np.argmax(rows))]).strip()[:40])
+
+
+def _as_arrow(column: pd.Series) -> pa.Array:
+    try:
+        cells = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # Python objects of several types
+        cells = pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
+        raise InputError(
+            f"Column '{column.name}' holds lists or bytes, not single values. "
+            "Drop it, or pass its vectors with --features."
+        )
+    if isinstance(cells.type, pa.BaseExtensionType):  # periods, intervals, UUIDs
+        return pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
+    if pa.types.is_float16(cells.type):
+        return cells.cast(pa.float32())
+    return cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells

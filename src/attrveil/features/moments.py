@@ -1,0 +1,55 @@
+"""Centres and scales that survive wild values."""
+
+import numpy as np
+
+CLIP = 100.0  # standardised values are cut off here, so that no outlier overflows a network
+CHUNK_VALUES = 1_000_000
+_SAMPLE_VALUES = 1_000_000
+_SAMPLE_ROWS = 2_000
+_FAR = 1_000.0  # typical deviations from the median
+_FEW = 0.01
+
+
+def centre_and_scale(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, in float64; a constant column's scale is 1.
+
+    Wild values would squeeze all the others into one float32 and so hide what they carry. A few
+    are left out of the moments. If there are many, the centre is the median instead, because
+    float32 is finest near zero.
+    """
+    median, typical, many_far = _bulk(x)
+    reach = np.maximum(np.abs(x.max(axis=0) - median), np.abs(x.min(axis=0) - median))
+    with np.errstate(over="ignore"):
+        limit = np.where(many_far | (typical == 0), reach, np.minimum(reach, _FAR * typical))
+    unit = np.where(limit > 0, limit, 1.0)  # squares of values in this unit cannot overflow
+    count, total, squares = np.zeros((3, x.shape[1]))
+    step = max(1, CHUNK_VALUES // x.shape[1])
+    for start in range(0, len(x), step):
+        deviation = x[start : start + step] - median
+        near = np.abs(deviation) <= limit
+        deviation *= near
+        deviation /= unit
+        count += near.sum(axis=0)
+        total += deviation.sum(axis=0)
+        squares += np.einsum("ij,ij->j", deviation, deviation)
+    mean = total / count
+    scale = unit * np.sqrt(np.maximum(squares / count - mean**2, 0))
+    return median + np.where(many_far, 0, unit * mean), np.where(scale > 0, scale, 1.0)
+
+
+def standardise(x: np.ndarray, centre: np.ndarray | float, scale: np.ndarray | float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        z = np.subtract(x, centre, dtype=np.float64)
+        z /= scale
+    return np.clip(z, -CLIP, CLIP, out=z)
+
+
+def _bulk(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From a sample: the median, the median non-zero deviation, and whether many lie far out."""
+    size = min(len(x), _SAMPLE_ROWS, max(200, _SAMPLE_VALUES // x.shape[1]))
+    sample = np.sort(x[np.linspace(0, len(x) - 1, size).astype(int)].astype(np.float64), axis=0)
+    median = sample[size // 2]
+    deviations = np.sort(np.abs(sample - median), axis=0)
+    zeros = np.count_nonzero(deviations == 0, axis=0)
+    typical = deviations[(zeros + size - 1) // 2, np.arange(x.shape[1])]
+    return median, typical, (deviations / _FAR > typical).mean(axis=0) > _FEW
