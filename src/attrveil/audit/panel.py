@@ -25,7 +25,7 @@ CLASSIFIERS: dict[str, Callable[[Lesson], np.ndarray]] = {
 ATTACKERS = tuple(CLASSIFIERS)
 # An honest recipient reads the kept attribute with ordinary models, and so does a baseline.
 READERS = ("linear", "network", "boosted trees")
-BASELINE_ATTACKERS = (*READERS, "neighbours")
+BASELINE_ATTACKERS = (*READERS, "quadratic", "neighbours")
 
 
 @dataclass(frozen=True, eq=False)

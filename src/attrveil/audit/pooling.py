@@ -10,7 +10,7 @@ from attrveil.audit.representation import Representation
 
 
 def pooled_answers(
-    z: Representation,
+    z: Representation | None,
     question: Question,
     rows: tuple[np.ndarray, np.ndarray, np.ndarray],
     groups: np.ndarray,
@@ -21,11 +21,13 @@ def pooled_answers(
 
     The summaries find what no single row shows, such as how much a person's rows vary.
     """
-    _, validation, test = rows
+    _, validation, test = (question.labelled(each) for each in rows)
     pooled = Answers()
     for name in single.test:
         pooled.validation[name] = _group_mean(single.validation[name], groups[validation])
         pooled.test[name] = _group_mean(single.test[name], groups[test])
+    if z is None:
+        return pooled
     if z.symbols is not None:
         form = np.eye(z.symbols.max() + 2, dtype=np.float32)[z.symbols]
     else:

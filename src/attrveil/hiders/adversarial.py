@@ -1,0 +1,188 @@
+"""The paper's hider (Eq. 1-4): an encoder trained against its own adversary."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from attrveil.core.errors import InputError
+from attrveil.core.progress import progress
+from attrveil.hiders.base import Candidate, Hider, Task
+from attrveil.hiders.loss import defender_loss
+from attrveil.nn.classifier import stacked_cross_entropy
+from attrveil.nn.conv import conv_encoder
+from attrveil.nn.device import resolve_device
+from attrveil.nn.network import CustomNetwork, Network, run_module
+from attrveil.nn.stack import StackedMLP, adam, anneal, batches
+
+ENCODER_WIDTH, HEAD_WIDTH = 64, 32
+BATCH_SIZE, CONV_BATCH_SIZE = 256, 64
+LEARNING_RATE = 3e-3
+_MIN_STEPS = 200
+
+
+class AdversarialHider(Hider):
+    """The method of Zhang et al. (2023). It fools its own adversary, and seldom a fresh one.
+
+    `privacy_weight` is lambda, and `alpha` weighs the entropy term. `encoder` is your own
+    torch module from rows to vectors; it is copied, not changed.
+    """
+
+    name = "adversarial"
+    setting_name = "privacy_weight"
+    ladder = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+    needs_target = True
+    good_for = (
+        "The output is the paper's vector for predicting the kept attribute. It is trained to fool "
+        "one adversary, and a fresh attacker usually still reads the hidden attribute from it."
+    )
+
+    def __init__(
+        self,
+        privacy_weight: float = 0.5,
+        *,
+        dim: int = 32,
+        alpha: float = 1.0,
+        epochs: int = 10,
+        encoder: nn.Module | None = None,
+        random_state: int = 0,
+        device: str = "auto",
+    ) -> None:
+        self.privacy_weight = privacy_weight
+        self.dim = dim
+        self.alpha = alpha
+        self.epochs = epochs
+        self.encoder = encoder
+        self.random_state = random_state
+        self.device = device
+
+    def candidates(self, task: Task, settings: Sequence[float]) -> list[Candidate]:
+        return self.train(task, settings, [self.random_state] * len(settings))
+
+    def train(self, task: Task, lambdas: Sequence[float], seeds: Sequence[int]) -> list[Candidate]:
+        """Train one member for each (lambda, seed), all as one stack."""
+        if not all(0 <= each <= 1 for each in lambdas):
+            raise InputError(f"Lambda must be between 0 and 1, but {list(lambdas)} was given.")
+        device = resolve_device(self.device)
+        game = _Game(task, self._encoders(task, seeds), lambdas, seeds, self.alpha, device)
+        batch_size = BATCH_SIZE if task.x.ndim == 2 else CONV_BATCH_SIZE
+        steps = max(_MIN_STEPS, self.epochs * (len(task.x) // batch_size))
+        with progress("Training the adversarial encoder", steps) as advance:
+            for step, rows in enumerate(batches(len(task.x), batch_size, steps, seeds, device)):
+                game.play(rows, step, steps)
+                advance(1)
+        return [game.candidate(index, each) for index, each in enumerate(lambdas)]
+
+    def _encoders(self, task: Task, seeds: Sequence[int]) -> "_Encoders":
+        if self.encoder is not None:
+            copies = [nn.Sequential(copy.deepcopy(self.encoder)) for _ in seeds]
+            return _Modules(copies, task.x, CustomNetwork)
+        if task.x.ndim == 2:
+            return _Stacked(task.x.shape[1], self.dim, seeds)
+        convolutional = [conv_encoder(task.x.shape[1:], self.dim, seed) for seed in seeds]
+        return _Modules([each.append(nn.Tanh()) for each in convolutional], task.x, Network)
+
+
+class _Stacked(StackedMLP):
+    """Encoders end in tanh: unbounded, -L_A could be lowered for ever by inflating the output."""
+
+    def __init__(self, width: int, dim: int, seeds: Sequence[int]) -> None:
+        super().__init__([width, ENCODER_WIDTH, dim], seeds, "encoder")
+        self.dim = dim
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self(x).tanh()
+
+    def release(self, index: int) -> Network:
+        return Network(self.member(index).append(nn.Tanh()))
+
+
+class _Modules(nn.Module):
+    """Encoders that cannot share a matrix product. Their heads and adversaries still do."""
+
+    def __init__(self, members: list[nn.Sequential], x: np.ndarray, stage: type[Network]) -> None:
+        super().__init__()
+        self.members, self.stage = members, stage
+        self.registered = nn.ModuleList(members).cpu()
+        try:
+            (self.dim,) = run_module(members[0], x[:2]).shape[1:]
+        except (RuntimeError, ValueError) as error:
+            raise InputError(
+                f"The encoder must turn a batch of rows of shape {x.shape[1:]} into a batch of "
+                f"vectors, but: {error}"
+            ) from error
+        self.train()
+
+    def encode(self, x: Tensor) -> Tensor:
+        return torch.stack([each(rows.float()) for each, rows in zip(self.members, x, strict=True)])
+
+    def release(self, index: int) -> Network:
+        return self.stage(self.members[index])
+
+
+_Encoders = _Stacked | _Modules
+
+
+class _Game:
+    """The alternating updates, with the data resident on the device."""
+
+    def __init__(
+        self,
+        task: Task,
+        encoders: _Encoders,
+        lambdas: Sequence[float],
+        seeds: Sequence[int],
+        alpha: float,
+        device: torch.device,
+    ) -> None:
+        def heads(n_classes: int, purpose: str) -> StackedMLP:
+            return StackedMLP([encoders.dim, HEAD_WIDTH, n_classes], seeds, purpose).to(device)
+
+        self.task, self.alpha, self.encoders = task, alpha, encoders.to(device)
+        self.x = torch.tensor(task.x, device=device)
+        self.lambdas = torch.tensor(lambdas, dtype=torch.float32, device=device)
+        self.kept = [torch.tensor(each.codes, device=device) for each in task.keep]
+        self.hidden = [torch.tensor(each.codes, device=device) for each in task.hide]
+        self.targets = [heads(a.n_classes, f"target {i}") for i, a in enumerate(task.keep)]
+        self.adversaries = [heads(a.n_classes, f"adversary {i}") for i, a in enumerate(task.hide)]
+        defenders = nn.ModuleList([encoders, *self.targets])
+        self.defence = adam([p for p in defenders.parameters() if p.requires_grad], LEARNING_RATE)
+        self.attack = adam(nn.ModuleList(self.adversaries).parameters(), LEARNING_RATE)
+
+    def play(self, rows: Tensor, step: int, steps: int) -> None:
+        batch = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        z = self.encoders.encode(batch)
+        hidden = [labels[rows] for labels in self.hidden]
+        guesses = [adversary(z.detach()) for adversary in self.adversaries]
+        losses = map(stacked_cross_entropy, guesses, hidden)
+        _descend(self.attack, torch.stack(list(losses)).mean(2).sum(), step, steps)
+        loss = defender_loss(
+            [target(z) for target in self.targets],
+            [labels[rows] for labels in self.kept],
+            [adversary(z, frozen=True) for adversary in self.adversaries],
+            hidden,
+            privacy_weight=self.lambdas,
+            alpha=self.alpha,
+        )
+        _descend(self.defence, loss.sum(), step, steps)
+
+    def candidate(self, index: int, privacy_weight: float) -> Candidate:
+        release = self.encoders.release(index)
+        rows = np.arange(len(self.task.x))[:: 1 + len(self.task.x) // 5_000]
+        z = release.apply(self.task.x[rows])
+        own: dict[str, Any] = {}
+        for adversary, hidden in zip(self.adversaries, self.task.hide, strict=True):
+            guesses, labels = run_module(adversary.member(index), z).argmax(1), hidden.codes[rows]
+            recalls = [np.mean(guesses[labels == each] == each) for each in np.unique(labels)]
+            own[hidden.name] = float(np.mean(recalls))
+        return Candidate(privacy_weight, release, {"own_adversary_accuracy": own})
+
+
+def _descend(optimiser: torch.optim.Optimizer, loss: Tensor, step: int, steps: int) -> None:
+    anneal(optimiser, step, steps)
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()

@@ -1,0 +1,1 @@
+"""The code hider: a few symbols, chosen by a linear programme over a model of the labels."""
