@@ -1,0 +1,92 @@
+"""A frozen pretrained model, followed by the scaling fitted to its vectors."""
+
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import torch
+
+from attrveil.core.dataset import Inputs
+from attrveil.core.errors import InputError
+from attrveil.core.stage import State
+from attrveil.features.backbone import PREPROCESSING_VERSION, Backbone
+from attrveil.features.embedding import embed
+from attrveil.features.scaling import Standardiser
+
+_FLAGS = {"images": "--images and --image-column", "text": "--text"}
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenBackbone:
+    """The model's weights are not kept here: they are loaded when an input is not in the cache."""
+
+    backbone: Backbone
+    standardiser: Standardiser
+    width: int
+    device: torch.device
+    warnings: tuple[str, ...] = ()  # about the rows that it was made from
+    columns: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+
+    @classmethod
+    def fit_apply(
+        cls,
+        backbone: Backbone,
+        inputs: Inputs,
+        train_rows: np.ndarray,
+        device: torch.device,
+        executor: Executor | None = None,
+    ) -> tuple["FrozenBackbone", np.ndarray]:
+        items = _items(inputs)
+        embedded = embed(backbone, items, device, store=True, executor=executor)
+        vectors = Inputs("vectors", embedded.vectors)
+        standardiser = Standardiser.fit(vectors.take(train_rows))
+        warnings = []
+        if empty := items.count(""):
+            warnings.append(f"{empty:,} of {len(items):,} texts are empty and share one vector.")
+        if cut := int(embedded.truncated.sum()):
+            warnings.append(
+                f"{cut:,} of {len(items):,} texts were truncated: the backbone read only their "
+                "beginning. --input-size sets how many tokens it reads."
+            )
+        if embedded.cache_fault:
+            warnings.append(
+                f"The embedding cache could not be used ({embedded.cache_fault}), so the next run "
+                "will embed again. Set ATTRVEIL_CACHE to a writable folder with free space."
+            )
+        width = embedded.vectors.shape[1]
+        fitted = cls(backbone, standardiser, width, device, (*warnings, *standardiser.warnings))
+        return fitted, standardiser.apply(vectors)
+
+    def apply(self, inputs: Inputs) -> np.ndarray:
+        """New rows may be private, so they leave no trace in the cache."""
+        kind = self.backbone.inputs
+        if inputs.kind != kind:
+            raise InputError(f"This model reads {kind}. Pass {_FLAGS[kind]}.")
+        if not len(inputs):
+            return np.empty((0, self.width), dtype=np.float32)
+        embedded = embed(self.backbone, _items(inputs), self.device, store=False)
+        return self.standardiser.apply(Inputs("vectors", embedded.vectors))
+
+    def state(self) -> State:
+        scaling = self.standardiser.state()
+        config = {**asdict(self.backbone), "width": self.width, "standardiser": scaling.config}
+        return State("backbone", config, scaling.tensors)
+
+    @classmethod
+    def from_state(cls, state: State, device: torch.device) -> "FrozenBackbone":
+        config = dict(state.config)
+        if config["preprocessing_version"] != PREPROCESSING_VERSION:
+            raise InputError(
+                "This model was fitted by a version of attrveil that prepared its inputs "
+                "differently. Use that version, or fit again."
+            )
+        scaling = State("standardiser", config.pop("standardiser"), state.tensors)
+        width = config.pop("width")
+        return cls(Backbone(**config), Standardiser.from_state(scaling), width, device)
+
+
+def _items(inputs: Inputs) -> list[str]:
+    if inputs.kind == "text":
+        return [text.strip() for text in inputs.values]
+    return [str(path) for path in inputs.values]
