@@ -1,5 +1,6 @@
 """The StableNet auto-encoder, whose nearly independent latent FR is measured on."""
 
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -21,7 +22,7 @@ from attrveil.nn.stack import adam, anneal, batches
 
 _EPOCHS = 20
 _MIN_STEPS = 100
-_PENALTY_WEIGHT = 1.0  # of the dependence, beside a reconstruction error of about 1 at most
+_PENALTY_WEIGHT = 10.0  # of the dependence, beside a reconstruction error of about 1 at most
 _SAMPLE_VALUES = 1 << 24  # the sample starts the networks and measures the dependence
 _SAMPLE_ROWS = (2_000, 25_000)
 
@@ -40,6 +41,7 @@ class Dependence:
 class Latent:
     values: np.ndarray  # rows x dimensions, standardised
     dependence: Dependence
+    encode: Callable[[np.ndarray], np.ndarray]  # further rows into the same dimensions
 
 
 def disentangle(x: np.ndarray, *, seed: int, device: torch.device) -> Latent:
@@ -53,7 +55,9 @@ def disentangle(x: np.ndarray, *, seed: int, device: torch.device) -> Latent:
     dependence = Dependence(*arrays.pop("dependence").tolist())
     encoder = encoder_for(x.shape[1:], arrays.pop("dims").item(), seed)
     encoder.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
-    return Latent(_whiten(run_module(encoder.to(device), x, device)), dependence)
+    raw = run_module(encoder.to(device), x, device)
+    whiten = _whitener(raw)
+    return Latent(whiten(raw), dependence, lambda rows: whiten(run_module(encoder, rows, device)))
 
 
 def _check(x: np.ndarray) -> None:
@@ -73,15 +77,12 @@ def _check(x: np.ndarray) -> None:
 
 def _fit(x: np.ndarray, seed: int, device: torch.device) -> dict[str, np.ndarray]:
     """Train, and return the encoder's weights with what was measured on the way."""
-    size = np.clip(_SAMPLE_VALUES // x[0].size, *_SAMPLE_ROWS)
-    rows = child_rng(seed, "sample").permutation(len(x))[:size]
-    # One row that differs from the first keeps the sample from being constant.
-    rows[-1] = rows[-1] if (x[rows] != x[rows[0]]).any() else np.argwhere(x != x[rows[0]])[0, 0]
-    sample = x[rows]
+    sample = _sample(x, seed)
     networks = architecture_for(sample, seed)
     before = run_module(networks.encoder.to(device), sample, device)
     weight_spread = _train(networks, x, seed, device)
-    after = torch.tensor(_whiten(run_module(networks.encoder, sample, device)))
+    raw = run_module(networks.encoder, sample, device)
+    after = torch.tensor(_whitener(raw)(raw))
     dependence = Dependence(
         measure_dependence(torch.tensor(before), seed),
         measure_dependence(after, seed),
@@ -90,6 +91,12 @@ def _fit(x: np.ndarray, seed: int, device: torch.device) -> dict[str, np.ndarray
     )
     weights = {name: value.cpu().numpy() for name, value in networks.encoder.state_dict().items()}
     return {**weights, "dims": np.array(networks.dims), "dependence": np.array(astuple(dependence))}
+
+
+def _sample(x: np.ndarray, seed: int) -> np.ndarray:
+    size = np.clip(_SAMPLE_VALUES // x[0].size, *_SAMPLE_ROWS)
+    sample = x[child_rng(seed, "sample").permutation(len(x))[:size]]
+    return x if (sample == sample[0]).all() else sample  # it missed the few rows that differ
 
 
 def _train(networks: Architecture, x: np.ndarray, seed: int, device: torch.device) -> float:
@@ -113,10 +120,12 @@ def _train(networks: Architecture, x: np.ndarray, seed: int, device: torch.devic
     return float(stablenet.weights.std())
 
 
-def _whiten(latent: np.ndarray) -> np.ndarray:
+def _whitener(latent: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Remove the linear correlation that is left, by the map that moves each dimension least."""
-    values = standardise(torch.tensor(latent, dtype=torch.float64), 1e-12)
-    variances, axes = torch.linalg.eigh(values.T @ values / len(values))
+    mean, spread = latent.mean(0, dtype=np.float64), latent.std(0, dtype=np.float64) + 1e-12
+    values = (latent - mean) / spread
+    variances, axes = np.linalg.eigh(values.T @ values / len(values))
     # The floor keeps a direction that holds only rounding error from being blown up.
-    whitened = values @ (axes * variances.clamp(min=1e-4).rsqrt() @ axes.T)
-    return standardise(whitened, 1e-12).float().numpy()
+    matrix = axes / np.sqrt(variances.clip(min=1e-4)) @ axes.T
+    matrix /= (values @ matrix).std(0) + 1e-12
+    return lambda rows: ((rows - mean) / spread @ matrix).astype(np.float32)

@@ -35,7 +35,7 @@ class StableNet:
         rows, dims = latent.shape
         joined = torch.cat([latent, self.latents])
         features = fourier_features(joined, _FEATURES_IN_TRAINING, self._generator)
-        features = features - features.mean(0)
+        features = standardise(features)
         weights = self._learn_weights(features[:rows].detach(), features[rows:].detach())
         fourier = features.T @ features / len(joined) * self._across
         linear = (joined.T @ joined / len(joined)).triu(1)

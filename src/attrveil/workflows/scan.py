@@ -1,0 +1,213 @@
+"""A bias check of a whole data set: every pair of attributes, and what follows from their FR.
+
+A scan of labels alone loads neither PyTorch nor scikit-learn, so those imports wait until needed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+
+import numpy as np
+
+from attrveil.core.column_names import find_column
+from attrveil.core.dataset import Dataset
+from attrveil.core.errors import InputError
+from attrveil.correlation.hiding_cost import HidingCost, hiding_costs
+from attrveil.correlation.pairs import THIN_CELL_ROWS, Pair, ranked_pairs
+from attrveil.correlation.resampling import independence_weights
+from attrveil.data.options import as_names
+from attrveil.data.partitions import require_both_sides
+from attrveil.data.source import SourceOptions, load_labels
+from attrveil.workflows.result import Result
+
+if TYPE_CHECKING:
+    from attrveil.correlation.autoencoder import Dependence
+    from attrveil.correlation.task_groups import TaskGroups
+    from attrveil.features.featuriser import BackboneOptions
+
+MAX_FR_HEADS = 20_000  # about 140 attributes of two classes
+_FEW_ROWS_FOR_FR = 1_000
+
+
+@dataclass(frozen=True)
+class AttributeCounts:
+    name: str
+    classes: tuple[str, ...]
+    counts: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class FRMatrix:
+    names: tuple[str, ...]
+    matrix: np.ndarray  # rows are kept, columns hidden
+    dependence: "Dependence"
+    rows: int  # that it was measured on
+
+
+@dataclass(frozen=True, eq=False)
+class ScanResult(Result):
+    """Aggregates only: it holds no row of the data."""
+
+    command: ClassVar[str] = "scan"
+
+    rows: int
+    attributes: tuple[AttributeCounts, ...]
+    pairs: tuple[Pair, ...]  # the most strongly associated first
+    fr: FRMatrix | None
+    task_groups: "TaskGroups | None"
+    hide: str | None
+    hiding_cost: tuple[HidingCost, ...] | None  # of hiding `hide`, costliest first
+    warnings: tuple[str, ...]
+
+
+def scan(
+    data: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    hide: str | None = None,
+    fr: bool | None = None,
+    check_groups: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+    backbone: str | None = None,
+    input_size: int | None = None,
+    pooling: str | None = None,
+    **source: Unpack[SourceOptions],
+) -> ScanResult:
+    """Rank every pair of `columns` by association, with SR and the cell counts.
+
+    The FR matrix and task groups are added when inputs are named, or with `fr=True`.
+    `check_groups` trains those groups against random ones. `hide` ranks the other attributes
+    by what hiding this one would cost them.
+    """
+    if check_groups and fr is False:
+        raise InputError("Checking task groups needs FR. Turn FR on, or leave the check out.")
+    insisted = bool(fr or check_groups)
+    named = [backbone, *map(source.get, ("features", "text", "images", "image_column"))]
+    with_fr = insisted or (fr is None and any(each is not None for each in named))
+    if columns := as_names(columns):
+        columns = [*columns, *as_names(hide)]
+    dataset = load_labels(data, columns, with_inputs=with_fr, **source)
+    attributes, names = dataset.expose, [each.name for each in dataset.expose]
+    if len(names) < 2:
+        raise InputError("A scan compares pairs. Name at least two columns with --columns.")
+    hide = None if hide is None else find_column(hide, names)
+
+    pairs = ranked_pairs(attributes)
+    warnings = [*dataset.warnings, *_pair_warnings(pairs, len(names))]
+    matrix, groups = None, None
+    if with_fr and (obstacle := _obstacle_to_fr(dataset)):
+        if insisted:
+            raise InputError(obstacle)
+        warnings.append(obstacle)
+    elif with_fr:
+        from attrveil.features.featuriser import BackboneOptions
+
+        options = BackboneOptions(backbone, input_size, pooling)
+        split = source.get("split") or "split"
+        matrix, groups, notes = _scan_inputs(dataset, options, check_groups, split, seed, device)
+        warnings += notes
+    costs = None
+    if hide is not None:
+        costs = hiding_costs(attributes, names.index(hide), matrix.matrix if matrix else None)
+    counts = tuple(AttributeCounts(a.name, a.classes, a.counts().tolist()) for a in attributes)
+    return ScanResult(len(dataset), counts, pairs, matrix, groups, hide, costs, tuple(warnings))
+
+
+def sample_weights(data: Any, a: str, b: str, **source: Unpack[SourceOptions]) -> np.ndarray:
+    """A weight for each row of `data`, of mean 1, under which `a` and `b` are independent.
+
+    Each keeps its class shares. Rows that lack a label weigh 1. With a split, training rows and
+    test rows are weighted apart, so that neither depends on the other's labels.
+    """
+    dataset = load_labels(data, [a, b], with_inputs=False, **source)
+    if len(dataset.expose) < 2:
+        raise InputError(f"'{a}' cannot be made independent of itself. Name two columns.")
+    is_test = np.zeros(len(dataset), dtype=bool) if dataset.is_test is None else dataset.is_test
+    weights = np.ones(dataset.n_source_rows)
+    for side in np.unique(is_test):
+        part = dataset.take(np.flatnonzero(is_test == side))
+        weights[part.source_rows] = independence_weights(*part.expose)
+    return weights
+
+
+def _pair_warnings(pairs: Sequence[Pair], n_attributes: int) -> list[str]:
+    warnings = []
+    if misleading := [pair for pair in pairs if pair.sr_misleads]:
+        worst = max(misleading, key=lambda pair: abs(pair.sr**0.5 - pair.association))
+        warnings.append(
+            f"SR misleads for {len(misleading)} of {len(pairs)} pairs, such as {worst.a} and "
+            f"{worst.b} (SR {worst.sr:.2f}, association {worst.association:.2f}). "
+            "Go by the association."
+        )
+    if thin := sum(pair.thin_cells > 0 for pair in pairs):
+        warnings.append(
+            f"In {thin} of {len(pairs)} pairs a combination of classes has under {THIN_CELL_ROWS} "
+            "rows. Their figures are noisy, and weights for them would rest on those few rows."
+        )
+    if left_out := n_attributes * (n_attributes - 1) // 2 - len(pairs):
+        warnings.append(f"Pairs left out because no row has both labels: {left_out}.")
+    return warnings
+
+
+def _obstacle_to_fr(dataset: Dataset) -> str | None:
+    if dataset.inputs is None:
+        return (
+            "FR needs inputs besides the scanned columns. Name them with --features, --text or "
+            "--images, or scan fewer columns with --columns."
+        )
+    heads = sum(1 if each.n_classes == 2 else each.n_classes for each in dataset.expose)
+    if (needed := heads * (len(dataset.expose) - 1)) > MAX_FR_HEADS:
+        return (
+            f"There is no FR matrix for so many columns: it needs {needed:,} linear heads, and the "
+            f"limit is {MAX_FR_HEADS:,}. Scan fewer columns with --columns."
+        )
+    return None
+
+
+def _scan_inputs(
+    dataset: Dataset,
+    options: "BackboneOptions",
+    check: bool,
+    split: str,
+    seed: int,
+    device_name: str,
+) -> "tuple[FRMatrix, TaskGroups, list[str]]":
+    """The FR matrix of the training rows, the task groups that it suggests, and warnings."""
+    from attrveil.correlation.autoencoder import disentangle
+    from attrveil.correlation.feature_reliability import fr_matrix
+    from attrveil.correlation.multitask import hold_out
+    from attrveil.correlation.task_groups import check_groups, propose_groups
+    from attrveil.features.featuriser import featurise
+    from attrveil.nn.device import resolve_device
+
+    assert dataset.inputs is not None
+    device, names = resolve_device(device_name), tuple(each.name for each in dataset.expose)
+    if check and len(names) < 3:
+        raise InputError("Two columns make a single group, with none to compare. Scan more.")
+    if dataset.is_test is not None:
+        held_out = dataset.is_test
+        if check or held_out.all():
+            require_both_sides(held_out, split)
+    elif check:  # the groups must not be chosen on the rows that judge them
+        held_out = hold_out(len(dataset), dataset.groups, seed)
+    else:
+        held_out = np.zeros(len(dataset), dtype=bool)
+    train = np.flatnonzero(~held_out)
+    featuriser, x = featurise(dataset.inputs, train, options, device)
+    latent = disentangle(x[train], seed=seed, device=device)
+    matrix = fr_matrix(latent.values, [each.take(train) for each in dataset.expose])
+    groups = propose_groups(names, matrix)
+    if check:
+        # The check's trunks read vectors, so pixels and windows pass through the auto-encoder.
+        vectors = x if x.ndim == 2 else latent.encode(x)
+        outcome = check_groups(
+            vectors, dataset.expose, groups.groups, held_out=held_out, seed=seed, device=device
+        )
+        groups = replace(groups, check=outcome)
+    warnings = list(featuriser.warnings)
+    if len(train) < _FEW_ROWS_FOR_FR:
+        warnings.append(
+            f"FR and the task groups rest on only {len(train)} rows, so they are rough."
+        )
+    return FRMatrix(names, matrix, latent.dependence, len(train)), groups, warnings
