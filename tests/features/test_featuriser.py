@@ -66,6 +66,8 @@ def test_empty_and_truncated_texts_are_reported_on_a_cached_run_too(cases):
     assert fresh.warnings == cached.warnings
     assert fresh.warnings[0].startswith("2 of 6 texts are empty")
     assert fresh.warnings[1].startswith("3 of 6 texts were truncated")
+    _, (warning,) = fresh.apply_with_warnings(texts("d", "e " * 30))
+    assert warning.startswith("1 of 2 texts were truncated")
 
 
 def test_new_rows_leave_no_trace_in_the_cache(cases, cache):

@@ -60,6 +60,8 @@ class EmbeddingCache:
     def _connection(self) -> Iterator[sqlite3.Connection]:
         database = sqlite3.connect(self._file(), timeout=_LOCK_WAIT_SECONDS)
         with closing(database), database:
+            # Waiting for the disk would stall every batch; what a power cut damages is recomputed.
+            database.execute("PRAGMA synchronous = OFF")
             database.execute(_TABLE)
             yield database
 

@@ -41,32 +41,30 @@ class FrozenBackbone:
         embedded = embed(backbone, items, device, store=True, executor=executor)
         vectors = Inputs("vectors", embedded.vectors)
         standardiser = Standardiser.fit(vectors.take(train_rows))
-        warnings = []
-        if empty := items.count(""):
-            warnings.append(f"{empty:,} of {len(items):,} texts are empty and share one vector.")
-        if cut := int(embedded.truncated.sum()):
-            warnings.append(
-                f"{cut:,} of {len(items):,} texts were truncated: the backbone read only their "
-                "beginning. --input-size sets how many tokens it reads."
-            )
+        warnings = _text_warnings(items, embedded.truncated)
         if embedded.cache_fault:
             warnings.append(
                 f"The embedding cache could not be used ({embedded.cache_fault}), so the next run "
                 "will embed again. Set ATTRVEIL_CACHE to a writable folder with free space."
             )
         width = embedded.vectors.shape[1]
-        fitted = cls(backbone, standardiser, width, device, (*warnings, *standardiser.warnings))
+        fitted = cls(backbone, standardiser, width, device, tuple(warnings))
         return fitted, standardiser.apply(vectors)
 
     def apply(self, inputs: Inputs) -> np.ndarray:
+        return self.apply_with_warnings(inputs)[0]
+
+    def apply_with_warnings(self, inputs: Inputs) -> tuple[np.ndarray, list[str]]:
         """New rows may be private, so they leave no trace in the cache."""
         kind = self.backbone.inputs
         if inputs.kind != kind:
             raise InputError(f"This model reads {kind}. Pass {_FLAGS[kind]}.")
         if not len(inputs):
-            return np.empty((0, self.width), dtype=np.float32)
-        embedded = embed(self.backbone, _items(inputs), self.device, store=False)
-        return self.standardiser.apply(Inputs("vectors", embedded.vectors))
+            return np.empty((0, self.width), dtype=np.float32), []
+        items = _items(inputs)
+        embedded = embed(self.backbone, items, self.device, store=False)
+        vectors = self.standardiser.apply(Inputs("vectors", embedded.vectors))
+        return vectors, _text_warnings(items, embedded.truncated)
 
     def state(self) -> State:
         scaling = self.standardiser.state()
@@ -90,3 +88,15 @@ def _items(inputs: Inputs) -> list[str]:
     if inputs.kind == "text":
         return [text.strip() for text in inputs.values]
     return [str(path) for path in inputs.values]
+
+
+def _text_warnings(items: list[str], truncated: np.ndarray) -> list[str]:
+    warnings = []
+    if empty := items.count(""):
+        warnings.append(f"{empty:,} of {len(items):,} texts are empty and share one vector.")
+    if cut := int(truncated.sum()):
+        warnings.append(
+            f"{cut:,} of {len(items):,} texts were truncated: the backbone read only their "
+            "beginning. --input-size sets how many tokens it reads, when fitting."
+        )
+    return warnings
