@@ -1,5 +1,7 @@
 """k-means in which every cell holds the same share of each hidden class."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
@@ -8,47 +10,88 @@ from attrveil.hiders.embedding.release import Codebook
 from attrveil.hiders.embedding.summary import Sample
 from attrveil.nn.stack import seeded
 
-_ROUNDS = 150
+_ROUNDS = 200
+_MOVING_ROUNDS = 130  # after these the centres stay put, and the prices settle
 _HOT, _COLD = 0.3, 0.02
-_KEPT_SHARE = 0.4
-_STEP = 1.0
-_SETTLE = 0.7
+_MAX_GAIN = 100.0
+_MAX_SCORES = 8_000_000  # rows x cells in one round
+_ROWS_PER_CELL = 10
+_TOLERANCE_PER_BIT = 0.005
 
 
 def fit_codebook(sample: Sample, n_cells: int, dim: int, seed: int) -> Codebook:
     """A row goes to its nearest centre, after paying each cell's price for its likely class."""
-    scale = _scale(sample)
-    points, chances = sample.coordinates * scale, sample.chances
-    members = one_hot(sample.labels, chances.shape[1]).float()
-    counts = members.sum(0)[:, None].clamp_min(1)
-    chosen = torch.randperm(len(points), generator=seeded(seed, "centres"))[:n_cells]
-    centres = points[chosen.to(points.device)]
-    prices = points.new_zeros(chances.shape[1], len(centres))
-    inputs = torch.cat([points, chances], 1)
+    n_cells = min(n_cells, max(2, len(sample.labels) // _ROWS_PER_CELL))
+    points = sample.coordinates * sample.importance
+    members = one_hot(sample.labels, sample.chances.shape[1]).float()
+    rows = torch.randperm(len(points), generator=seeded(seed, "centres"))[: _MAX_SCORES // n_cells]
+    rows = rows.to(points.device)
+    centres, prices = _priced_centres(points[rows], sample.chances[rows], members[rows], n_cells)
+    if not prices.isfinite().all():
+        raise FloatingPointError("The embedding hider's codebook diverged.")
 
-    def tolls() -> Tensor:
-        return prices + centres.square().sum(1)  # chances sum to 1, so this is a bias too
-
-    for step in range(_ROUNDS):
-        done = min(1.0, step / (_SETTLE * _ROUNDS))
-        temperature = _HOT * (_COLD / _HOT) ** done / n_cells ** 0.25
-        scores = inputs @ (torch.cat([2 * centres.T, -tolls()]) / temperature)
-        shares = scores.sub_(scores.amax(1, keepdim=True)).clamp_(min=-30).softmax(1)
-        if done < 1:
-            centres = (shares.T @ points + 1e-3 * centres) / (shares.sum(0)[:, None] + 1e-3)
-        excess = (members.T @ shares / counts + 0.1 / n_cells).log()
-        prices += _STEP * temperature * (excess - excess.mean(0))
-
-    affinity = 2 * scale[:, None] * centres.T
-    cells = (sample.coordinates @ affinity - chances @ tolls()).argmax(1)
-    used, cells = cells.unique(return_inverse=True)
+    used, cells = (2 * points @ centres.T - sample.chances @ prices).argmax(1).unique(
+        return_inverse=True
+    )
     held = one_hot(cells).float()
-    vectors = held.T @ sample.coordinates / held.sum(0)[:, None]
-    return Codebook(affinity[:, used], tolls()[:, used], pad(vectors, (0, dim - len(scale))))
+    tolerance = _TOLERANCE_PER_BIT * math.log2(n_cells)
+    merged = _merge_until_even(held.T @ members, held.T @ points, tolerance)
+    vectors = (merged @ (held.T @ sample.coordinates)) / (merged @ held.sum(0))[:, None]
+    affinity = 2 * sample.importance[:, None] * centres[used].T
+    first_of_merged = merged.argmax(1)  # indexed, so that merged cells agree to the last bit
+    outputs = pad(vectors[first_of_merged], (0, dim - points.shape[1]))
+    return Codebook(affinity, prices[:, used], outputs)
 
 
-def _scale(sample: Sample) -> Tensor:
-    """How much each coordinate counts in a distance; the total variance is at most 1."""
-    kept, rest = sample.variances[: sample.n_kept], sample.variances[sample.n_kept :]
-    shares = torch.cat([_KEPT_SHARE * kept / kept.sum(), (1 - _KEPT_SHARE) * rest / rest.sum()])
-    return (shares / shares.sum()).sqrt()
+def _priced_centres(
+    points: Tensor, chances: Tensor, members: Tensor, n_cells: int
+) -> tuple[Tensor, Tensor]:
+    """Annealed soft k-means, with dual ascent on the constraint that each cell be even.
+
+    The prices returned include each centre's squared length; chances sum to 1, so all pay it.
+    """
+    centres = points[:n_cells]
+    counts = members.sum(0)[:, None]
+    present = (counts > 0).float()
+    prices = points.new_zeros(len(counts), n_cells)
+    gains, last_excess = torch.ones_like(prices), torch.zeros_like(prices)
+    inputs = torch.cat([points, chances], 1)
+    for step in range(_ROUNDS):
+        temperature = _HOT * (_COLD / _HOT) ** min(1, step / _MOVING_ROUNDS) / n_cells**0.25
+        weights = torch.cat([2 * centres.T, -prices - centres.square().sum(1)])
+        scores = (weights.T / temperature) @ inputs.T
+        # The floor keeps out subnormal numbers, which are slow.
+        shares = scores.sub_(scores.amax(0)).clamp_(min=-30).softmax(0)
+        if step < _MOVING_ROUNDS:
+            centres = (shares @ points + 1e-3 * centres) / (shares.sum(1)[:, None] + 1e-3)
+        excess = ((shares @ members).T / counts.clamp_min(1) + 0.1 / n_cells).log() * present
+        excess = (excess - excess.sum(0) / present.sum()) * present
+        # On a table the classes can lie far apart, so a price speeds up while it keeps its course.
+        gains = (gains * torch.where(excess * last_excess > 0, 1.3, 0.5)).clamp(0.5, _MAX_GAIN)
+        prices += gains * temperature * excess
+        last_excess = excess
+    return centres, prices + centres.square().sum(1)
+
+
+def _merge_until_even(counts: Tensor, sums: Tensor, tolerance: float) -> Tensor:
+    """Which cells share an output, from their class counts and the sums of their points.
+
+    Prices cannot split a block of equal rows, and may not converge. Merging always ends within
+    the tolerance, at worst with one cell. With two classes, the unevenness is the advantage.
+    """
+    counts, sums = counts[:, counts.sum(0) > 0], sums.clone()
+    sizes, shares, say = counts.sum(1), counts / counts.sum(0), counts.sum(0).sqrt()
+    gaps = (shares - shares.mean(1, keepdim=True)) * say / say.sum()
+    leader = torch.arange(len(counts), device=counts.device)
+    while gaps.abs().sum() > tolerance + 1e-5:
+        unevenness = gaps.abs().sum(1)
+        worst = unevenness.argmax()
+        relief = unevenness[worst] + unevenness - (gaps[worst] + gaps).abs().sum(1)
+        distance = (sums / sizes[:, None] - sums[worst] / sizes[worst]).square().sum(1)
+        cost = distance * sizes * sizes[worst] / (sizes + sizes[worst])
+        partner = (relief / (cost + 1e-9)).where(relief > 1e-9, -1).argmax()
+        for total in (gaps, sums, sizes):
+            total[partner] += total[worst]
+        gaps[worst] = 0
+        leader[leader == worst] = partner
+    return (leader[:, None] == leader).float()

@@ -1,8 +1,8 @@
 """The embedding hider, and what its strength means."""
 
-import math
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from attrveil.core.limits import MAX_DIM
 from attrveil.core.progress import progress
 from attrveil.hiders.base import Candidate, Hider, Task
 from attrveil.hiders.embedding.codebook import fit_codebook
-from attrveil.hiders.embedding.release import Codebook, Embedding, Transport
-from attrveil.hiders.embedding.summary import Sample, fit_summary
+from attrveil.hiders.embedding.grid import fit_grid
+from attrveil.hiders.embedding.release import Codebook, Embedding, Grid
+from attrveil.hiders.embedding.summary import fit_summary
 from attrveil.hiders.embedding.transport import fit_transport
 from attrveil.nn.device import resolve_device
 
-_CODEBOOK_FROM = 0.5  # the strength at which the output becomes finite
+_CODEBOOK_FROM = 0.6  # the strength at which a codebook takes over from the grid
+_MOST_CELLS, _FEWEST_CELLS = 128, 8
+_DESCRIBED_ROWS = 20_000
 
 
 class EmbeddingHider(Hider):
@@ -24,12 +27,12 @@ class EmbeddingHider(Hider):
 
     name = "embedding"
     setting_name = "strength"
-    ladder = (0.0, 0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
+    ladder = (0.0, 0.25, 0.37, 0.48, 0.6, 0.8, 1.0)
     needs_target = False
     good_for = "A general-purpose vector, for tasks that are not known in advance."
 
     def __init__(
-        self, dim: int = 32, strength: float = 0.1, random_state: int = 0, device: str = "auto"
+        self, dim: int = 32, strength: float = 0.37, random_state: int = 0, device: str = "auto"
     ) -> None:
         self.dim = dim
         self.strength = strength
@@ -38,28 +41,23 @@ class EmbeddingHider(Hider):
 
     def candidates(self, task: Task, settings: Sequence[float]) -> list[Candidate]:
         self._check(settings)
-        device = resolve_device(self.device)
+        seed, dim = self.random_state, self.dim
+        summary, sample = fit_summary(task, dim, seed, resolve_device(self.device))
+        width = sample.coordinates.shape[1]
+        on_grid = [each for each in settings if each < _CODEBOOK_FROM and width]
+        transport = fit_transport(sample, seed) if on_grid else None
         found = []
-        with progress("Fitting the embedding", 1 + len(settings)) as advance:
-            summary, sample = fit_summary(task, self.dim, self.random_state, device)
-            advance(1)
+        with progress("Rounding the embedding", len(settings)) as advance:
             for strength in settings:
-                release = Embedding(summary, self._head(sample, strength))
-                rank = int(np.linalg.matrix_rank(release.apply(task.x)))
-                found.append(Candidate(strength, release, {"form": release.form, "rank": rank}))
+                head: Grid | Codebook
+                if transport is not None and strength in on_grid:
+                    head = fit_grid(sample, transport, _grid_bits(strength, width), dim)
+                else:
+                    head = fit_codebook(sample, _cells(strength), dim, seed)
+                release = Embedding(summary, head)
+                found.append(Candidate(strength, release, _details(release, task.x)))
                 advance(1)
         return found
-
-    def _head(self, sample: Sample, strength: float) -> Transport | Codebook:
-        available = sample.coordinates.shape[1]
-        if not available:
-            return fit_codebook(sample, 1, self.dim, self.random_state)
-        if strength >= _CODEBOOK_FROM:
-            n_cells = round(2 ** (13 - 10 * strength))
-            return fit_codebook(sample, n_cells, self.dim, self.random_state)
-        fewest = min(available, 32) / 4
-        rank = math.ceil(available * (fewest / available) ** (strength / _CODEBOOK_FROM))
-        return fit_transport(sample, rank, self.dim, self.random_state)
 
     def _check(self, settings: Sequence[float]) -> None:
         if not isinstance(self.dim, Integral) or not 1 <= self.dim <= MAX_DIM:
@@ -67,3 +65,25 @@ class EmbeddingHider(Hider):
         for strength in settings:
             if not 0 <= strength <= 1:
                 raise InputError(f"strength is {strength!r}. Use a number from 0 to 1.")
+
+
+def _grid_bits(strength: float, width: int) -> float:
+    """From 3 bits a coordinate down, geometrically, to a little more than a codebook holds."""
+    most, fewest = 8 + 3 * width, 8 + min(width, 32) / 3
+    return most * (fewest / most) ** (strength / _CODEBOOK_FROM)
+
+
+def _cells(strength: float) -> int:
+    past = max(0.0, strength - _CODEBOOK_FROM) / (1 - _CODEBOOK_FROM)
+    return round(_MOST_CELLS * (_FEWEST_CELLS / _MOST_CELLS) ** past)
+
+
+def _details(release: Embedding, x: np.ndarray) -> dict[str, Any]:
+    """How much of its width the output really uses, on a spread of the fit rows."""
+    distinct = np.unique(release.apply(x[:: 1 + len(x) // _DESCRIBED_ROWS]), axis=0)
+    spreads = np.linalg.svd(distinct - distinct.mean(0, dtype=np.float64), compute_uv=False)
+    return {
+        "form": release.form,
+        "rank": int((spreads > 1e-4 * spreads[0]).sum()),
+        "distinct_outputs": len(distinct),
+    }

@@ -1,4 +1,4 @@
-"""The frozen embedding: a summary of each row, then either a transport or a codebook."""
+"""The frozen embedding: a summary of each row, then either a grid or a codebook."""
 
 from dataclasses import dataclass, fields
 
@@ -23,51 +23,59 @@ class Frozen(nn.Module):
             self.register_buffer(name, tensor.detach().cpu().double().contiguous())
 
 
+def chances_of(logits: Tensor, siblings: Tensor) -> Tensor:
+    """A softmax within each attribute. `siblings` marks the pairs of classes that share one."""
+    odds = logits.clamp(-40, 40).exp()
+    return odds / (odds @ siblings)
+
+
 @dataclass(eq=False)
 class Summary(Frozen):
-    """Rows to their whitened coordinates, and to the chance of each hidden class."""
+    """Rows to their white coordinates, and to the chance of each hidden class."""
 
     centre: Tensor
     basis: Tensor
-    reader_weight: Tensor
-    reader_bias: Tensor
-    hidden_weight: Tensor
-    hidden_bias: Tensor
-    kept_weight: Tensor
-    projection: Tensor  # from [components, kept logits, chances] to the coordinates
+    first: Tensor
+    first_bias: Tensor
+    second: Tensor
+    second_bias: Tensor
+    siblings: Tensor
+    hidden: Tensor  # picks the hidden classes out of all the classes
+    projection: Tensor  # from [components, all chances] to the coordinates
     offset: Tensor
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         components = (x - self.centre) @ self.basis
-        units = (components @ self.reader_weight + self.reader_bias).relu()
-        chances = (units @ self.hidden_weight + self.hidden_bias).softmax(1)
-        described = torch.cat([components, units @ self.kept_weight, chances], 1)
-        return described @ self.projection + self.offset, chances
+        logits = (components @ self.first + self.first_bias).relu() @ self.second + self.second_bias
+        chances = chances_of(logits, self.siblings)
+        coordinates = torch.cat([components, chances], 1) @ self.projection + self.offset
+        return coordinates, chances @ self.hidden
 
 
 def transported(
     coordinates: Tensor, chances: Tensor, first: Tensor, bias: Tensor, gain: Tensor, second: Tensor
 ) -> Tensor:
     """Each hidden class has its own bias and gain on the units, and so its own displacement."""
-    units = torch.addmm(chances @ bias, coordinates, first).relu() * (chances @ gain)
-    return torch.addmm(coordinates, units, second)
+    units = (coordinates @ first + chances @ bias).relu() * (chances @ gain)
+    return coordinates + units @ second
 
 
 @dataclass(eq=False)
-class Transport(Frozen):
-    """Moves the leading coordinates, and fills any further outputs with zeros."""
+class Grid(Frozen):
+    """Moves the coordinates, and rounds them to a grid."""
 
     first: Tensor
     bias: Tensor
     gain: Tensor
     second: Tensor
-    output_weight: Tensor
-    output_bias: Tensor
+    origin: Tensor
+    spacing: Tensor
+    output: Tensor  # from grid positions to outputs
 
     def forward(self, coordinates: Tensor, chances: Tensor) -> Tensor:
-        leading = coordinates[:, : self.first.shape[0]]
-        moved = transported(leading, chances, self.first, self.bias, self.gain, self.second)
-        return moved @ self.output_weight + self.output_bias
+        moved = transported(coordinates, chances, self.first, self.bias, self.gain, self.second)
+        # Not round(), whose negative zero would give away the sign of what it rounded off.
+        return ((moved - self.origin) / self.spacing + 0.5).floor() @ self.output
 
 
 @dataclass(eq=False)
@@ -82,11 +90,11 @@ class Codebook(Frozen):
         return self.vectors[(coordinates @ self.affinity - chances @ self.prices).argmax(1)]
 
 
-_HEADS = {"transport": Transport, "codebook": Codebook}
+_HEADS = {"grid": Grid, "codebook": Codebook}
 
 
 class _Encoder(nn.Module):
-    def __init__(self, summary: Summary, head: Transport | Codebook) -> None:
+    def __init__(self, summary: Summary, head: Grid | Codebook) -> None:
         super().__init__()
         self.summary, self.head = summary, head
 
@@ -97,7 +105,7 @@ class _Encoder(nn.Module):
 class Embedding:
     """The stage that the embedding hider fits."""
 
-    def __init__(self, summary: Summary, head: Transport | Codebook) -> None:
+    def __init__(self, summary: Summary, head: Grid | Codebook) -> None:
         self.module = _Encoder(summary, head).eval()
 
     @property

@@ -1,84 +1,105 @@
 """Move each hidden class's rows, as little as possible, onto one shared distribution."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from attrveil.core.progress import progress
 from attrveil.core.seeds import child_seed
-from attrveil.hiders.embedding.release import Transport, transported
+from attrveil.hiders.embedding.release import transported
 from attrveil.hiders.embedding.summary import Sample
-from attrveil.nn.stack import StackedMLP, adam, anneal, seeded
+from attrveil.nn.stack import StackedMLP, anneal, seeded
 
-_BATCH = 384
+_RUNS = 3
 _MAX_STEPS = 800
+_BATCH = 384
 _UNITS = 256
-_CRITIC = (128,)
+_CRITIC_UNITS = 512  # a wide, shallow critic left less to fresh attackers than a deep one
 _CRITIC_STEPS = 2
-_BLUR = 0.3
-_PRESSURE = 2.0
-_RATE = 4e-3
-_DECAY = 0.01
-_CRITIC_RATE = 1e-2
-_CRITIC_DECAY = 0.1
-_JITTER = 0.0
-_KEPT_WEIGHT = 1.0
+_BLUR = 0.3  # noise on what the critic sees, so that it cannot chase single rows
+_PRESSURE = 2.0  # the weight of the critic's evidence against squared displacement
+_TILT = 0.0
+_CRATE = 1e-2
+_CDECAY = 0.1
+_IMP = 0.0
 
 
-def fit_transport(sample: Sample, rank: int, dim: int, seed: int) -> Transport:
-    """Train the displacement of the first `rank` coordinates against a critic."""
-    start, chances, labels = sample.coordinates[:, :rank], sample.chances, sample.labels
-    (n_rows, n_classes), device = chances.shape, chances.device
-    generator = seeded(seed, "transport")
+class Transport(NamedTuple):
+    """The weights that `transported` takes."""
+
+    first: Tensor
+    bias: Tensor
+    gain: Tensor
+    second: Tensor
+
+
+def fit_transport(sample: Sample, seed: int) -> Transport:
+    """The mean displacement of a few runs, in which each run's own quirks cancel."""
+    steps = min(_MAX_STEPS, 10 + len(sample.labels) // 4)
+    runs = []
+    with progress("Matching the hidden classes", _RUNS) as advance:
+        for run in range(_RUNS):
+            runs.append(_train(sample, steps, child_seed(seed, "transport", run)))
+            advance(1)
+    first, bias, gain, second = zip(*runs, strict=True)
+    return Transport(
+        torch.cat(first, 1), torch.cat(bias, 1), torch.cat(gain, 1), torch.cat(second) / _RUNS
+    )
+
+
+def _train(sample: Sample, steps: int, seed: int) -> Transport:
+    start, chances, labels = sample.coordinates, sample.chances, sample.labels
+    (n_rows, width), n_classes, device = start.shape, chances.shape[1], start.device
+    generator = seeded(seed, "draws")
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(shape, generator=generator).to(device)
 
-    units = max(_UNITS, 2 * rank)
+    units = max(_UNITS, 2 * width)
     owner = torch.arange(units) % n_classes == torch.arange(n_classes)[:, None]
-    weights = [
-        normal(rank, units) / math.sqrt(3 * rank),
-        normal(n_classes, units) / math.sqrt(3 * rank),
+    weights = Transport(
+        normal(width, units) / math.sqrt(3 * width),
+        normal(n_classes, units) / math.sqrt(3 * width),
         owner.float().to(device),
-        start.new_zeros(units, rank),
-    ]
-    mover = adam([each.requires_grad_() for each in weights], _RATE, _DECAY)
-    critic = StackedMLP([rank, *_CRITIC, n_classes], [child_seed(seed, "critic")]).to(device)
-    learner = adam(critic.parameters(), _CRITIC_RATE, _CRITIC_DECAY)
-    importance = start.new_ones(rank)
-    importance[: sample.n_kept] = _KEPT_WEIGHT
+        start.new_zeros(units, width),
+    )
+    critic = StackedMLP([width, _CRITIC_UNITS, n_classes], [seed]).to(device)
+    mover = _optimiser([each.requires_grad_() for each in weights], 4e-3, 0.01)
+    learner = _optimiser(list(critic.parameters()), _CRATE, _CDECAY)
+    rel = sample.importance / sample.importance.median()
+    blur = _BLUR * rel**-_TILT
+    imp = rel**_IMP
 
-    # Rare classes are drawn more often, so that no row carries a huge weight.
+    # Rare classes are drawn more often, so that balancing them gives no row a huge weight.
     counts = labels.bincount()
     boost = counts[labels].rsqrt()
     balance = boost * boost.sum() / counts.count_nonzero()
-    steps, size = min(_MAX_STEPS, 20 + n_rows // 2), min(_BATCH, n_rows)
+    size = min(_BATCH, n_rows)
     draws = torch.multinomial(boost.cpu(), steps * size, replacement=True, generator=generator)
     for step, rows in enumerate(draws.to(device).split(size)):
         anneal(mover, step, steps)
         truth, weight, before = labels[rows], balance[rows], start[rows]
-        if _JITTER:
-            before = math.sqrt(1 - _JITTER**2) * before + _JITTER * normal(size, rank)
         moved = transported(before, chances[rows], *weights)
         # At unit variance, a coordinate cannot hide under the blur by shrinking.
-        moved = (moved - moved.mean(0)) * (moved.var(0) + 1e-6).rsqrt()
+        moved = moved - moved.mean(0)
+        moved = moved * (moved.square().mean(0) + 1e-6).rsqrt()
         for _ in range(_CRITIC_STEPS):
-            logits = critic(moved.detach() + _BLUR * normal(size, rank))[0]
+            logits = critic(moved.detach() + blur * normal(size, width))[0]
             learner.zero_grad()
             (cross_entropy(logits, truth, reduction="none") * weight).mean().backward()
             learner.step()
-        logits = critic(moved + _BLUR * normal(size, rank), frozen=True)[0]
+        logits = critic(moved + blur * normal(size, width), frozen=True)[0]
         # Linear in the logits, so the push does not fade on rows that the critic is sure of.
         evidence = logits.gather(1, truth[:, None])[:, 0] - logits.mean(1)
-        distortion = ((moved - before).square() * importance).mean()
         mover.zero_grad()
-        (distortion + _PRESSURE * (evidence * weight).mean()).backward()
+        (((moved - before).square() * imp).mean() + _PRESSURE * (evidence * weight).mean()).backward()
         mover.step()
+    return Transport(*(each.detach() for each in weights))
 
-    first, bias, gain, second = (each.detach() for each in weights)
-    moved = transported(start, chances, first, bias, gain, second)
-    if not moved.isfinite().all():
-        raise FloatingPointError("The embedding hider's training diverged.")
-    output = torch.eye(rank, dim, device=device) * (moved.var(0) + 1e-6).rsqrt()[:, None]
-    return Transport(first, bias, gain, second, output, -moved.mean(0) @ output)
+
+def _optimiser(weights: list[Tensor], rate: float, decay: float) -> torch.optim.Optimizer:
+    # With little momentum, the two players circle each other less.
+    return torch.optim.AdamW(weights, rate, (0.5, 0.99), weight_decay=decay, fused=True)
