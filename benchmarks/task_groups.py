@@ -1,4 +1,4 @@
-"""On the CelebA embeddings: FR's task groups against random ones, and the ranking of hiding costs."""
+"""On CelebA's embeddings: FR's task groups against random ones, and the hiding-cost ranking."""
 
 import argparse
 import json
@@ -20,13 +20,13 @@ def probe(x, y, train):
 
 
 def erasure_costs(hide, names):
-    """The balanced accuracy that each attribute's linear probe loses to linear erasure of `hide`."""
-    labels, x = pd.read_csv(CELEBA_LABELS), np.load(CELEBA["features"]).astype(np.float32)
+    """The balanced accuracy that each attribute's probe loses to linear erasure of `hide`."""
+    labels, x = pd.read_csv(CELEBA_LABELS), np.load(CELEBA["features"]).astype(np.float64)
     train = (labels["split"] == "train").to_numpy()
     x -= x[train].mean(0)
-    covariance = x[train].T.astype(np.float64) @ labels[hide][train].to_numpy()
+    covariance = x[train].T @ labels[hide][train].to_numpy()
     reader = np.linalg.lstsq(np.cov(x[train].T), covariance, rcond=1e-8)[0]
-    erased = x - np.outer(x @ reader, covariance / (reader @ covariance)).astype(np.float32)
+    erased = x - np.outer(x @ reader, covariance / (reader @ covariance))
     return [probe(x, labels[n], train) - probe(erased, labels[n], train) for n in names]
 
 

@@ -18,6 +18,21 @@ _ROWS_PER_DIM = 10
 _MAX_SPECTRUM_BINS = 64
 
 
+@dataclass(frozen=True)
+class Schedule:
+    batch_size: int
+    max_steps: int
+    learning_rate: float
+    penalty: float  # the weight of the dependence, beside a reconstruction error of about 1
+
+
+# An encoder that starts untrained gets a weak penalty: under a strong one it learns dimensions
+# that are independent and say little.
+_VECTORS = Schedule(batch_size=256, max_steps=600, learning_rate=1e-3, penalty=10.0)
+_PIXELS = Schedule(batch_size=64, max_steps=800, learning_rate=3e-3, penalty=0.1)
+_WINDOWS = Schedule(batch_size=128, max_steps=600, learning_rate=3e-3, penalty=0.01)
+
+
 @dataclass(frozen=True, eq=False)
 class Architecture:
     """An untrained auto-encoder, with the schedule that suits it."""
@@ -26,9 +41,7 @@ class Architecture:
     decoder: nn.Module
     target: Callable[[Tensor], Tensor]  # what the decoder must give back, as rows x values
     dims: int
-    batch_size: int
-    max_steps: int
-    learning_rate: float
+    schedule: Schedule
 
 
 class Residual(nn.Module):
@@ -70,9 +83,7 @@ def _for_vectors(sample: np.ndarray, dims: int, seed: int) -> Architecture:
     encoder.weight.data = (components.T / spread).contiguous()
     decoder.weight.data = (components * spread[:, None]).contiguous()
     encoder.state_dict()["correction.2.bias"].copy_(-centre @ encoder.weight.data)
-    return Architecture(
-        encoder, decoder, lambda x: x - centre.to(x.device), len(spread), 256, 600, 1e-3
-    )
+    return Architecture(encoder, decoder, lambda x: x - centre.to(x.device), len(spread), _VECTORS)
 
 
 def _for_windows(sample: np.ndarray, dims: int, seed: int) -> Architecture:
@@ -86,7 +97,7 @@ def _for_windows(sample: np.ndarray, dims: int, seed: int) -> Architecture:
 
     decoder = _mlp(dims, len(mean), child_seed(seed, "decoder"))
     encoder = conv_encoder(sample.shape[1:], dims, seed)
-    return Architecture(encoder, decoder, target, dims, 128, 600, 3e-3)
+    return Architecture(encoder, decoder, target, dims, _WINDOWS)
 
 
 def _spectrum(windows: Tensor) -> Tensor:
@@ -119,7 +130,7 @@ def _for_pixels(sample: np.ndarray, dims: int, seed: int) -> Architecture:
 
     decoder = initialised(layers, child_seed(seed, "decoder"))
     encoder = conv_encoder(sample.shape[1:], dims, seed)
-    return Architecture(encoder, decoder, target, dims, 64, 800, 3e-3)
+    return Architecture(encoder, decoder, target, dims, _PIXELS)
 
 
 def _mlp(inputs: int, outputs: int, seed: int) -> nn.Sequential:

@@ -22,7 +22,6 @@ from attrveil.nn.stack import adam, anneal, batches
 
 _EPOCHS = 20
 _MIN_STEPS = 100
-_PENALTY_WEIGHT = 10.0  # of the dependence, beside a reconstruction error of about 1 at most
 _SAMPLE_VALUES = 1 << 24  # the sample starts the networks and measures the dependence
 _SAMPLE_ROWS = (2_000, 25_000)
 
@@ -102,10 +101,11 @@ def _sample(x: np.ndarray, seed: int) -> np.ndarray:
 def _train(networks: Architecture, x: np.ndarray, seed: int, device: torch.device) -> float:
     """Minimise the weighted reconstruction error and the dependence; return the weights' spread."""
     encoder, decoder = networks.encoder.train(), networks.decoder.to(device).train()
-    optimiser = adam([*encoder.parameters(), *decoder.parameters()], networks.learning_rate)
+    schedule = networks.schedule
+    optimiser = adam([*encoder.parameters(), *decoder.parameters()], schedule.learning_rate)
     stablenet = StableNet(networks.dims, seed, device)
-    steps = int(np.clip(_EPOCHS * len(x) // networks.batch_size, _MIN_STEPS, networks.max_steps))
-    order = batches(len(x), networks.batch_size, steps, [seed], torch.device("cpu"))
+    steps = int(np.clip(_EPOCHS * len(x) // schedule.batch_size, _MIN_STEPS, schedule.max_steps))
+    order = batches(len(x), schedule.batch_size, steps, [seed], torch.device("cpu"))
     with progress("Training the auto-encoder", steps) as advance, torch.enable_grad():
         for step, rows in enumerate(order):
             batch = torch.from_numpy(x[rows[0].numpy()]).to(device).float()
@@ -113,7 +113,7 @@ def _train(networks: Architecture, x: np.ndarray, seed: int, device: torch.devic
             weights, dependence = stablenet.step(standardise(latent))
             error = (decoder(latent) - networks.target(batch)).square().mean(1)
             optimiser.zero_grad()
-            ((weights * error).mean() + _PENALTY_WEIGHT * dependence).backward()
+            ((weights * error).mean() + schedule.penalty * dependence).backward()
             anneal(optimiser, step, steps)
             optimiser.step()
             advance(1)

@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 from attrveil.core.atomic import atomic_file
 from attrveil.core.cache_folder import cache_folder
 
-_FORMAT = 2  # raise it whenever the networks or their training change
+_FORMAT = 3  # raise it whenever the networks or their training change
 _CHECKSUM = "checksum"
 
 
