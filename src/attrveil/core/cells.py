@@ -73,6 +73,8 @@ def read_categories(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 def read_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each row as a float64, NaN where it holds no number, and the rows that hold other things."""
+    if column.dtype.kind == "m":  # durations are stored in various units
+        column = column.dt.total_seconds()
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), dtype=bool)
     places, texts = distinct_texts(column)
@@ -93,6 +95,19 @@ def has_leading_zeros(column: pd.Series) -> bool:
     if column.dtype.kind in "biuf":
         return False
     return bool(pc.any(pc.match_substring_regex(distinct_texts(column)[1], "^0[0-9]+$")).as_py())
+
+
+def named_like_an_id(name: str) -> bool:
+    return bool(re.search(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$", name))
+
+
+def numbers_are_ids(numbers: np.ndarray, name: str) -> bool:
+    """Whole numbers that never repeat, though so close together that chance would repeat some."""
+    known = numbers[~np.isnan(numbers)]
+    if len(known) < 10 or (known != np.round(known)).any() or len(pd.unique(known)) < len(known):
+        return False
+    expected_repeats = len(known) ** 2 / 2 / (np.ptp(known) + 1)
+    return named_like_an_id(name) or bool(expected_repeats > 10)
 
 
 def refuse_infinite(numbers: np.ndarray, name: str) -> None:

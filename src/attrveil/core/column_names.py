@@ -1,6 +1,5 @@
 """Finding columns by name."""
 
-import re
 from collections.abc import Collection, Iterable
 
 from attrveil.core.cells import fold
@@ -31,10 +30,6 @@ def find_model_columns(needed: Collection[str], columns: Collection[str]) -> lis
             f"Add or rename them. The table has {listed(columns)}."
         )
     return [column for column in found.values() if column is not None]
-
-
-def named_like_an_id(name: str) -> bool:
-    return bool(re.search(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$", name))
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

@@ -7,7 +7,6 @@ import pandas as pd
 
 from attrveil.core.attribute import MISSING, Attribute, cell_counts
 from attrveil.core.cells import distinct_texts, read_categories
-from attrveil.core.limits import MAX_CLASSES
 
 _GLANCE_ROWS = 2_000
 _CONSEQUENCE = {
@@ -21,10 +20,11 @@ def copy_warnings(
 ) -> list[str]:
     """Warn of each input that recodes a kept or hidden column one to one."""
     roles = [("hidden", each) for each in hide] + [("kept", each) for each in keep]
+    most_classes = max((each.n_classes for _, each in roles), default=0)
     warnings = []
     for name, column in inputs.items():
-        # Most columns of numbers show at a glance that they have too many values to be classes.
-        few_values = len(distinct_texts(column.iloc[:_GLANCE_ROWS])[1]) <= 2 * MAX_CLASSES
+        # Most columns show at a glance that they have too many values, however spelled.
+        few_values = column.iloc[:_GLANCE_ROWS].nunique() <= 5 * most_classes
         codes, classes = read_categories(column) if few_values else (np.empty(0), [])
         candidate = Attribute(str(name), codes, tuple(classes))
         for role, label in roles:

@@ -27,9 +27,14 @@ def decimal_marks(
     """
     if given is not None:
         return dict.fromkeys(sample, given)
-    texts = {
-        name: {cell.strip() for cell in cells if cell.strip().lower() not in MISSING_WORDS}
+    digits = {
+        name: {cell.strip() for cell in cells if re.search("[0-9]", cell)}
         for name, cells in sample.items()
+    }
+    texts = {  # columns of words have no decimal mark; empty ones may yet hold numbers
+        name: cells
+        for name, cells in digits.items()
+        if cells or all(cell.strip().lower() in MISSING_WORDS for cell in sample[name])
     }
     possible = {
         name: {

@@ -1,14 +1,20 @@
 """CSV and its relatives, read as text so that no cell depends on its neighbours."""
 
+import codecs
 import csv
 import io
+import re
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import charset_normalizer
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from attrveil.core.errors import InputError
@@ -44,11 +50,11 @@ class DelimitedFile:
             ragged.append(row)
             return "error"
 
-        with _open(self.path) as raw:
-            stream = pa.transcoding_input_stream(raw, self.encoding, "utf-8")
-            stream.read(len(self.preamble.encode()))
-            try:
-                yield from pyarrow.csv.open_csv(
+        try:
+            with _as_utf8(self.path, self.encoding) as path:
+                stream = _open(path)  # Arrow closes it, once its thread has stopped reading ahead
+                stream.read(len(self.preamble.encode()))
+                for batch in pyarrow.csv.open_csv(
                     stream,
                     pyarrow.csv.ReadOptions(
                         column_names=self.columns, block_size=BLOCK_BYTES, use_threads=False
@@ -61,10 +67,28 @@ class DelimitedFile:
                     pyarrow.csv.ConvertOptions(
                         column_types=dict.fromkeys(self.columns, pa.string())
                     ),
+                ):
+                    self._refuse_swallowed_rows(batch)
+                    yield batch
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            if "Empty CSV" not in str(error):
+                raise InputError(self._explain(error, ragged)) from error
+
+    def _refuse_swallowed_rows(self, batch: pa.RecordBatch) -> None:
+        """A stray quote makes one cell of the rows after it, and the parser does not object.
+
+        Prose has line breaks and commas too, so with commas only the file's last cell tells.
+        """
+        row = f"(?:.*{re.escape(self.separator)}){{{min(len(self.columns) - 1, 50)}}}.*"
+        pattern, suspects = rf"\n{row}\s*\n$", [batch.columns[-1][-1:]]
+        if self.separator == "\t":
+            pattern, suspects = r"(?s)\t.*\n|\n.*\t", batch.columns
+        for cells in suspects:
+            if len(swallowing := cells.filter(pc.match_substring_regex(cells, pattern))):
+                raise InputError(
+                    f"In {self.path}, the quote before {str(swallowing[0])[:30]!r} is not closed, "
+                    "so later rows would be lost. Remove it, or save the table with full quoting."
                 )
-            except (pa.ArrowInvalid, UnicodeError) as error:
-                if "Empty CSV" not in str(error):
-                    raise InputError(self._explain(error, ragged)) from error
 
     def _explain(self, error: Exception, ragged: list[pyarrow.csv.InvalidRow]) -> str:
         if ragged:
@@ -112,9 +136,32 @@ def _open(path: Path) -> pa.NativeFile:
     return pa.input_stream(path, compression=_COMPRESSIONS.get(path.suffix.lower()))
 
 
+@contextmanager
+def _as_utf8(path: Path, encoding: str) -> Iterator[Path]:
+    """The file, or a private copy in UTF-8.
+
+    Decoding on the fly would run Python on Arrow's read-ahead thread, which hangs or aborts a
+    program that exits before the file's end.
+    """
+    if codecs.lookup(encoding).name == "utf-8":
+        yield path
+        return
+    with TemporaryDirectory(prefix="attrveil-", ignore_cleanup_errors=True) as folder:
+        copy = Path(folder) / "table.csv"
+        with (
+            io.TextIOWrapper(_open(path), encoding, newline="") as text,
+            copy.open("w", encoding="utf-8", newline="") as file,
+        ):
+            shutil.copyfileobj(text, file)
+        yield copy
+
+
 def _guess_encoding(head: bytes, path: Path) -> str:
-    # Among all code pages, a few accents give different guesses for two files of one source.
-    guess = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # The library sometimes ranks a code page above valid UTF-8, and among all code pages a few
+    # accents give different guesses for two files from one source.
+    if head.decode(errors="ignore").encode() == head:
+        return "utf_8"
+    guess = charset_normalizer.from_bytes(head, cp_isolation=["utf_16", "cp1252"]).best()
     if guess is None:
         raise InputError(_wrong_encoding(path, "UTF-8, UTF-16 or Windows-1252"))
     return guess.encoding

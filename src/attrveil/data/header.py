@@ -41,6 +41,9 @@ def find_header(
         used = set().union(*(_filled(rows[index]) for index in full))
         top = next((index for index in full if _names_most_of(rows[index], used)), full[0])
         names, start = list(rows[top]), top + 1
+        if top and width - 1 not in used and len(_filled(rows[top - 1])) == width - 1 > 1:
+            top -= 1  # the rows end in a separator, and the header does not
+            names, start = [*rows[top], ""], top + 1
         _refuse_data_as_header(names, [rows[index] for index in full if index > top], source)
     skipped = sum(1 for row in rows[:top] if _filled(row))
     warnings = [f"Skipped {skipped} line(s) above the table in {source}."] if skipped else []
@@ -103,5 +106,6 @@ def _refuse_data_as_header(header: Row, body: Sequence[Row], source: str) -> Non
     if is_data:
         raise InputError(
             f"{source} seems to have no header: its first row looks like data. "
-            f"Name its {len(header)} column(s), in order, with --names A,B,..."
+            f"Name its {len(header)} column(s), in order, with --names A,B,... "
+            "(a first row that equals those names is taken as the header)."
         )

@@ -9,13 +9,14 @@ import pandas as pd
 
 from attrveil.core.attribute import MISSING, Attribute
 from attrveil.core.cells import (
+    distinct_texts,
     first_cell,
     has_leading_zeros,
+    named_like_an_id,
     read_categories,
     read_numbers,
     refuse_infinite,
 )
-from attrveil.core.column_names import named_like_an_id
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_CLASSES
 from attrveil.data.arrays import in_memory_array
@@ -29,18 +30,17 @@ MAX_FRACTIONAL_CODES = 10
 
 def attribute_from_column(column: pd.Series, name: str, bins: Bins | None = None) -> Attribute:
     """A column's classes. Amounts are binned; words among them count as missing."""
+    if bins is None and len(distinct_texts(column.iloc[:1000])[1]) <= MAX_FRACTIONAL_CODES:
+        codes, classes = read_categories(column)  # the usual case, in one pass
+        if len(classes) <= MAX_FRACTIONAL_CODES and not {"inf", "-inf"} & set(classes):
+            return Attribute(name, codes, tuple(classes))
     numbers, other = read_numbers(column)
-    refuse_infinite(numbers, name)
+    if other.sum() <= len(other) / 10:
+        refuse_infinite(numbers, name)
     if bins is None:
-        bins = DEFAULT_BINS if is_continuous(column, name, numbers, other) else 0
+        bins = DEFAULT_BINS if _is_continuous(column, name, numbers, other) else 0
     if isinstance(bins, int | np.integer) and bins == 0:
-        codes, classes = read_categories(column)
-        if len(classes) > MAX_CLASSES:
-            raise InputError(
-                f"'{name}' has {len(classes):,} classes, and the limit is {MAX_CLASSES}. "
-                "Merge classes or choose another column; if it names people, use it as --group."
-            )
-        return Attribute(name, codes, tuple(classes))
+        return _classes(column, name)
     if np.isnan(numbers).all():
         example = f" such as {first_cell(column, other)}" if other.any() else ""
         raise InputError(f"'{name}' cannot be binned: it holds no numbers, only labels{example}.")
@@ -72,7 +72,19 @@ def require_two_classes(attribute: Attribute) -> None:
         )
 
 
-def is_continuous(column: pd.Series, name: str, numbers: np.ndarray, other: np.ndarray) -> bool:
+def _classes(column: pd.Series, name: str) -> Attribute:
+    count = len(distinct_texts(column)[1])
+    if count <= 20 * MAX_CLASSES:  # beyond that, merging spellings is slow and cannot help
+        codes, classes = read_categories(column)
+        if (count := len(classes)) <= MAX_CLASSES:
+            return Attribute(name, codes, tuple(classes))
+    raise InputError(
+        f"'{name}' has {count:,} classes, and the limit is {MAX_CLASSES}. "
+        "Merge classes or choose another column; if it names people, use it as --group."
+    )
+
+
+def _is_continuous(column: pd.Series, name: str, numbers: np.ndarray, other: np.ndarray) -> bool:
     distinct = pd.unique(numbers)
     distinct = distinct[~np.isnan(distinct)]
     whole = bool((distinct == np.round(distinct)).all())

@@ -26,6 +26,7 @@ class SourceOptions(TypedDict, total=False):
     separator: str | None
     decimal: str | None
     encoding: str | None
+    sheet: str | None
 
 
 def check_options(options: SourceOptions) -> None:

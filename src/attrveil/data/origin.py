@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attrveil.core.column_names import find_column
 from attrveil.core.errors import InputError
 from attrveil.data.faces import read_face_folder
 from attrveil.data.options import Names, SourceOptions, as_names, check_options, wants_images
@@ -29,8 +28,7 @@ class Origin:
     warnings: tuple[str, ...]
 
     def find(self, names: Names | None) -> list[str]:
-        columns = self.table.columns
-        return list(dict.fromkeys(find_column(name, columns) for name in as_names(names)))
+        return list(dict.fromkeys(map(self.table.find, as_names(names))))
 
 
 def open_origin(data: Any, options: SourceOptions, need_images: bool) -> Origin:
@@ -52,10 +50,10 @@ def open_origin(data: Any, options: SourceOptions, need_images: bool) -> Origin:
         raise InputError("--images needs --image-column, the column that holds the file names.")
     table = open_table(data, options)
     group, split, text, image_column = (
-        None if name is None else find_column(name, table.columns)
+        None if name is None else table.find(name)
         for name in (group, split, options.get("text"), image_column)
     )
-    dropped = [find_column(name, table.columns) for name in as_names(options.get("drop"))]
+    dropped = [table.find(name) for name in as_names(options.get("drop"))]
     reserved = [group, split, text, image_column, *helpers, *dropped]
     return Origin(
         table,

@@ -48,7 +48,9 @@ def write_rows(path: str | Path, chunks: Iterable[pd.DataFrame], overwrite: bool
 def _write_csv(path: Path, first: pd.DataFrame, chunks: Iterable[pd.DataFrame]) -> None:
     names = _as_inert_text(pa.array(map(str, first.columns), pa.string())).to_pylist()
     with path.open("wb") as file:
-        file.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
+        # Python quotes a name that holds a carriage return only if lines end in one.
+        header = pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\r\n")
+        file.write(header.removesuffix("\r\n").encode() + b"\n")
         for chunk in chunks:
             table = pa.table([_csv_cells(each) for each in _as_arrow(chunk).columns], names=names)
             pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
@@ -95,15 +97,21 @@ def _write_npy(path: Path, first: pd.DataFrame, chunks: Iterable[pd.DataFrame]) 
             f"A .npy file holds numbers only, so it cannot hold {listed(words)}. "
             "Write .csv or .parquet instead."
         )
-    dtypes = [getattr(dtype, "numpy_dtype", dtype) for dtype in first.dtypes]
-    dtype = np.result_type(*dtypes) if dtypes else np.dtype(np.float32)
+    dtype = _common_type(first)
     header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
     with path.open("wb") as file:
         # NumPy pads the header so that the row count can grow without moving the data.
         np.lib.format.write_array_header_1_0(file, {**header, "shape": (0, first.shape[1])})
         n_rows = 0
         for chunk in chunks:
-            file.write(chunk.to_numpy(dtype).tobytes())
+            file.write(
+                chunk.to_numpy(_common_type(chunk)).astype(dtype, casting="same_kind").tobytes()
+            )
             n_rows += len(chunk)
         file.seek(0)
         np.lib.format.write_array_header_1_0(file, {**header, "shape": (n_rows, first.shape[1])})
+
+
+def _common_type(chunk: pd.DataFrame) -> np.dtype:
+    dtypes = {getattr(dtype, "numpy_dtype", dtype) for dtype in chunk.dtypes}
+    return np.result_type(*dtypes) if dtypes else np.dtype(np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.attribute import MISSING, Attribute
-from attrveil.core.cells import read_numbers, refuse_infinite
+from attrveil.core.cells import numbers_are_ids, read_numbers, refuse_infinite
 from attrveil.core.column_names import listed
 from attrveil.core.dataset import Dataset, Inputs
 from attrveil.core.errors import InputError
@@ -178,8 +178,7 @@ def _is_id(attribute: Attribute, column: pd.Series) -> bool:
     labelled = np.count_nonzero(attribute.codes != MISSING)
     if not attribute.bin_edges:
         return attribute.n_classes > max(2, labelled / 2)
-    numbers = np.sort(read_numbers(column)[0])
-    return bool((np.diff(numbers) == 1).all())
+    return numbers_are_ids(read_numbers(column)[0], attribute.name)
 
 
 def _binning_warnings(attributes: Sequence[Attribute], labels: pd.DataFrame) -> list[str]:
@@ -191,6 +190,6 @@ def _binning_warnings(attributes: Sequence[Attribute], labels: pd.DataFrame) -> 
                 f"'{each.name}' was binned into {each.n_classes} classes: "
                 f"{'; '.join(each.classes)}. Differences within a bin are not measured. "
                 + (f"{words:,} cell(s) that hold no number count as missing. " if words else "")
-                + "Use --bins to change this."
+                + "Use --bins to change this; 0 bins keeps codes, such as subject numbers, apart."
             )
     return warnings

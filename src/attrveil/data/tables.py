@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from attrveil.core.errors import InputError
-from attrveil.data.decimals import plain_numbers
+from attrveil.core.column_names import find_column
+from attrveil.core.errors import InputError, unknown_name
+from attrveil.data.decimals import decimal_marks, plain_numbers
 from attrveil.data.delimited import HEAD_ROWS, open_delimited
 from attrveil.data.header import find_header, tidy_names
 from attrveil.data.options import SourceOptions, as_names
@@ -43,6 +44,12 @@ class Table:
     skips_empty_rows: bool = False
     decimal_marks: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()
+
+    def find(self, name: str) -> str:
+        try:
+            return find_column(name, self.columns)
+        except InputError as error:  # how the file was read may be the cause
+            raise InputError(" ".join([str(error), *self.warnings])) from None
 
     def read(self) -> pd.DataFrame:
         if isinstance(self.rows, pd.DataFrame):
@@ -127,7 +134,7 @@ def open_table(data: Any, options: SourceOptions) -> Table:
         if suffix in (".parquet", ".pq"):
             return _open_parquet(path)
         if suffix in (".xlsx", ".xlsm"):
-            return _open_workbook(path, as_names(options.get("names")))
+            return _open_workbook(path, options)
         file = open_delimited(path, options)
     return Table(str(path), file.columns, file.batches, True, file.decimal_marks, file.warnings)
 
@@ -172,19 +179,27 @@ def _open_parquet(path: Path) -> Table:
     return Table(str(path), tidy_names(stored, str(path)), batches)
 
 
-def _open_workbook(path: Path, names: list[str]) -> Table:
+def _open_workbook(path: Path, options: SourceOptions) -> Table:
     with pd.ExcelFile(path, engine="openpyxl") as book:
-        sheets = book.sheet_names
-        cells = book.parse(0, header=None, dtype=object, na_filter=False).fillna("").map(str)
-    head = cells.head(HEAD_ROWS).to_numpy().tolist()
-    columns, start, warnings = find_header(head, names, str(path))
-    if len(sheets) > 1:
-        warnings.append(
-            f"{path} has {len(sheets)} sheets. Only the first, '{sheets[0]}', was read."
-        )
-    arrays = [pa.array(column.iloc[start:].tolist(), pa.string()) for _, column in cells.items()]
-    batch = pa.record_batch(arrays, names=columns)
-    return Table(str(path), columns, lambda: iter([batch]), True, warnings=warnings)
+        sheets, wanted = book.sheet_names, options.get("sheet")
+        if wanted is not None and wanted not in sheets:
+            raise unknown_name("sheet", wanted, sheets)
+        sheet = sheets[0] if wanted is None else wanted
+        cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False).fillna("")
+    name = f"{path} (sheet '{sheet}'; --sheet picks another)" if len(sheets) > 1 else str(path)
+    texts = [[str(cell) for cell in column] for _, column in cells.items()]
+    head = list(zip(*(column[:HEAD_ROWS] for column in texts), strict=True))
+    columns, start, warnings = find_header(head, as_names(options.get("names")), name)
+    if len(sheets) > 1 and wanted is None:
+        warnings.append(f"Only the first of {len(sheets)} sheets was read: {name}.")
+    typed_as_text = {  # a true number has no decimal mark to mend
+        column: texts[place][start:HEAD_ROWS]
+        for place, column in enumerate(columns)
+        if not any(isinstance(cell, float) for cell in cells[place])
+    }
+    marks = decimal_marks(typed_as_text, "", options.get("decimal"))
+    batch = pa.record_batch([pa.array(each[start:], pa.string()) for each in texts], names=columns)
+    return Table(name, columns, lambda: iter([batch]), True, marks, warnings)
 
 
 def _chunk_rows(n_columns: int) -> int:

@@ -43,6 +43,8 @@ def labelled_rows(
 
 def without_empty_classes(attribute: Attribute) -> Attribute:
     present = np.flatnonzero(attribute.counts())
+    if len(present) == attribute.n_classes:
+        return attribute
     renumbered = np.full(attribute.n_classes + 1, MISSING)  # MISSING indexes the extra place
     renumbered[present] = np.arange(len(present))
     edges = attribute.bin_edges

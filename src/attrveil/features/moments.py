@@ -18,14 +18,14 @@ def centre_and_scale(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     float32 is finest near zero.
     """
     median, typical, many_far = _bulk(x)
-    reach = np.maximum(np.abs(x.max(axis=0) - median), np.abs(x.min(axis=0) - median))
+    reach = np.maximum(_bounded(x.max(axis=0)) - median, median - _bounded(x.min(axis=0)))
     with np.errstate(over="ignore"):
         limit = np.where(many_far | (typical == 0), reach, np.minimum(reach, _FAR * typical))
     unit = np.where(limit > 0, limit, 1.0)  # squares of values in this unit cannot overflow
     count, total, squares = np.zeros((3, x.shape[1]))
     step = max(1, CHUNK_VALUES // x.shape[1])
     for start in range(0, len(x), step):
-        deviation = x[start : start + step] - median
+        deviation = _bounded(x[start : start + step]) - median
         near = np.abs(deviation) <= limit
         deviation *= near
         deviation /= unit
@@ -44,10 +44,15 @@ def standardise(x: np.ndarray, centre: np.ndarray | float, scale: np.ndarray | f
     return np.clip(z, -CLIP, CLIP, out=z)
 
 
+def _bounded(x: np.ndarray) -> np.ndarray:
+    """In float64, and small enough that no difference overflows."""
+    return np.clip(x, -1e300, 1e300, dtype=np.float64)
+
+
 def _bulk(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From a sample: the median, the median non-zero deviation, and whether many lie far out."""
     size = min(len(x), _SAMPLE_ROWS, max(200, _SAMPLE_VALUES // x.shape[1]))
-    sample = np.sort(x[np.linspace(0, len(x) - 1, size).astype(int)].astype(np.float64), axis=0)
+    sample = np.sort(_bounded(x[np.linspace(0, len(x) - 1, size).astype(int)]), axis=0)
     median = sample[size // 2]
     deviations = np.sort(np.abs(sample - median), axis=0)
     zeros = np.count_nonzero(deviations == 0, axis=0)

@@ -6,8 +6,14 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.attribute import MISSING
-from attrveil.core.cells import has_leading_zeros, read_categories, read_numbers, refuse_infinite
-from attrveil.core.column_names import find_model_columns, listed, named_like_an_id
+from attrveil.core.cells import (
+    has_leading_zeros,
+    numbers_are_ids,
+    read_categories,
+    read_numbers,
+    refuse_infinite,
+)
+from attrveil.core.column_names import find_model_columns, listed
 from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_COLUMNS
@@ -103,9 +109,10 @@ class TableEncoder:
 def _fit_column(column: pd.Series, name: str, warnings: list[str]) -> Column | None:
     """None for a constant column."""
     numbers, words = read_numbers(column)
-    if not words.any() and not _are_codes(column):
+    no_numbers = bool(np.isnan(numbers).all())
+    if not (words.any() or no_numbers or _are_codes(column)):
         refuse_infinite(numbers, name)
-        if _is_id(numbers, name):
+        if numbers_are_ids(numbers, name):
             raise _Unusable("it looks like an id or a row counter")
         return _fit_amounts(numbers, name, None, is_date=False)
     if words.any():
@@ -122,21 +129,12 @@ def _fit_column(column: pd.Series, name: str, warnings: list[str]) -> Column | N
                     f"Column '{name}' is read as categories, because {other.sum():,} of its "
                     f"cells are not {kind}s."
                 )
-    return _fit_categories(column, name, bool(np.isnan(numbers).all()), warnings)
+    return _fit_categories(column, name, no_numbers, warnings)
 
 
 def _are_codes(column: pd.Series) -> bool:
     """Postcodes and the like. Two padded digits are months, hours and other amounts."""
     return has_leading_zeros(column) and column.astype(str).str.strip().str.len().max() > 2
-
-
-def _is_id(numbers: np.ndarray, name: str) -> bool:
-    """Whole numbers that never repeat, though so close together that chance would repeat some."""
-    known = numbers[~np.isnan(numbers)]
-    if len(known) < 10 or (known != np.round(known)).any() or len(pd.unique(known)) < len(known):
-        return False
-    expected_repeats = len(known) ** 2 / 2 / (np.ptp(known) + 1)
-    return named_like_an_id(name) or bool(expected_repeats > 10)
 
 
 def _fit_amounts(

@@ -1,0 +1,65 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from attrveil.core.errors import InputError
+from attrveil.data.sink import write_rows
+
+VALUES = np.random.default_rng(0).normal(size=(1234, 2)).astype(np.float32)
+FRAME = pd.DataFrame(VALUES, columns=["z0", "z1"])
+READERS = {"npy": np.load, "csv": pd.read_csv, "parquet": pd.read_parquet}
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_chunks_round_trip_exactly(tmp_path, suffix):
+    path = tmp_path / f"z.{suffix}"
+    assert write_rows(path, [FRAME[:0], FRAME[:5], FRAME[5:]], overwrite=False) == 1234
+    assert (np.asarray(READERS[suffix](path), dtype=np.float32) == VALUES).all()
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1"]
+    harmless = ["-2.5", "007", 'a "b",\nc']
+    frame = pd.DataFrame({"=head": pd.Categorical(formulas + harmless), "a\r=1": -1.5})
+    write_rows(tmp_path / "t.csv", [frame], overwrite=False)
+    with (tmp_path / "t.csv").open(newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["'=head", "a\r=1"]
+    assert rows == [[cell, "-1.5"] for cell in [f"'{each}" for each in formulas] + harmless]
+
+
+def test_parquet_ids_may_start_missing(tmp_path):
+    chunks = [pd.DataFrame({"id": [cell]}, dtype=object) for cell in (None, "007")]
+    write_rows(tmp_path / "t.parquet", chunks, overwrite=False)
+    assert pd.read_parquet(tmp_path / "t.parquet")["id"][1] == "007"
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_an_interruption_leaves_the_earlier_file(tmp_path, suffix):
+    def interrupted():
+        yield FRAME
+        raise KeyboardInterrupt
+
+    path = tmp_path / f"z.{suffix}"
+    path.write_text("earlier")
+    with pytest.raises(InputError, match="already exists"):
+        write_rows(path, [FRAME], overwrite=False)
+    with pytest.raises(KeyboardInterrupt):
+        write_rows(path, interrupted(), overwrite=True)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("earlier", [path])
+
+
+@pytest.mark.parametrize(
+    ("name", "frame", "message"),
+    [
+        ("z.txt", FRAME, "End it in"),
+        ("z.npy", FRAME.assign(id="a"), "cannot hold 'id'"),
+        ("z.csv", FRAME[["z0", "z0"]], "two columns 'z0'"),
+    ],
+)
+def test_impossible_outputs_leave_nothing(tmp_path, name, frame, message):
+    with pytest.raises(InputError, match=message):
+        write_rows(tmp_path / name, [frame], overwrite=False)
+    assert not list(tmp_path.iterdir())
