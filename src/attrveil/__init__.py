@@ -1,1 +1,74 @@
-"""Keep one attribute, hide another, and measure what a fresh attacker can still infer."""
+"""Keep one attribute, hide another, and measure what a fresh attacker can still infer.
+
+The names here are the whole public API. Each is imported on first use, because PyTorch is slow
+to load.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from attrveil.core.errors import InputError
+    from attrveil.core.estimate import Estimate
+    from attrveil.data.bundled import adult
+    from attrveil.hiders.adversarial import AdversarialHider
+    from attrveil.hiders.code.hider import CodeHider
+    from attrveil.hiders.embedding import EmbeddingHider
+    from attrveil.hiders.linear import LinearHider
+    from attrveil.hiders.loss import defender_loss
+    from attrveil.model.model import Model, load
+    from attrveil.study.runner import run_study
+    from attrveil.workflows.audit import audit
+    from attrveil.workflows.diagnose import diagnose
+    from attrveil.workflows.fit import fit
+    from attrveil.workflows.scan import scan
+    from attrveil.workflows.sweep import sweep
+
+__version__ = "0.1.0"
+__all__ = [
+    "AdversarialHider",
+    "CodeHider",
+    "EmbeddingHider",
+    "Estimate",
+    "InputError",
+    "LinearHider",
+    "Model",
+    "adult",
+    "audit",
+    "defender_loss",
+    "diagnose",
+    "fit",
+    "load",
+    "run_study",
+    "scan",
+    "sweep",
+]
+
+_HOMES = {
+    "AdversarialHider": "hiders.adversarial",
+    "CodeHider": "hiders.code.hider",
+    "EmbeddingHider": "hiders.embedding",
+    "Estimate": "core.estimate",
+    "InputError": "core.errors",
+    "LinearHider": "hiders.linear",
+    "Model": "model.model",
+    "adult": "data.bundled",
+    "audit": "workflows.audit",
+    "defender_loss": "hiders.loss",
+    "diagnose": "workflows.diagnose",
+    "fit": "workflows.fit",
+    "load": "model.model",
+    "run_study": "study.runner",
+    "scan": "workflows.scan",
+    "sweep": "workflows.sweep",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'attrveil' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"attrveil.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

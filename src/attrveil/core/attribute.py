@@ -41,6 +41,13 @@ def combine(attributes: Sequence[Attribute]) -> Attribute:
     return Attribute(" + ".join(each.name for each in attributes), codes.ravel(), classes)
 
 
+def classes_within(part: Attribute, whole: Attribute) -> np.ndarray:
+    """For each class of a combination, the class of one of its parts."""
+    classes = np.zeros(whole.n_classes, dtype=np.int64)
+    classes[whole.codes] = part.codes
+    return classes
+
+
 def cell_codes(a: Attribute, b: Attribute) -> np.ndarray:
     """Each row's cell in the a x b table, numbered row by row."""
     return a.codes * b.n_classes + b.codes

@@ -1,10 +1,11 @@
 """What every result can do."""
 
+import json
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
-from attrveil.core.atomic import atomic_file
+from attrveil.core.atomic import RESULT_FILE, atomic_file, atomic_folder
 from attrveil.core.jsonable import jsonable
 
 RESULT_FORMAT = 1
@@ -24,6 +25,11 @@ class Result:
 
         return render_page(self.to_dict())
 
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write result.json, report.html and whatever else the result holds, all or nothing."""
+        with atomic_folder(Path(folder), overwrite) as draft:
+            self._write_into(draft)
+
     def save_report(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the self-contained HTML report."""
         with atomic_file(Path(path), overwrite) as draft:
@@ -34,6 +40,10 @@ class Result:
         from attrveil.report.page import figures
 
         return figures(self.to_dict())
+
+    def _write_into(self, folder: Path) -> None:
+        (folder / RESULT_FILE).write_text(json.dumps(self.to_dict(), indent=1), encoding="utf-8")
+        (folder / "report.html").write_text(self.to_html(), encoding="utf-8")
 
     def _repr_html_(self) -> str:
         from attrveil.report.page import render_inline

@@ -49,7 +49,9 @@ class Codebook:
                 networks[name] = state.config
                 tensors |= {f"{name}.{key}": value for key, value in state.tensors.items()}
         if forest := self.posterior.forest:
-            tensors |= {f"forest.{each.name}": getattr(forest, each.name) for each in fields(forest)}
+            tensors |= {
+                f"forest.{each.name}": getattr(forest, each.name) for each in fields(forest)
+            }
         return State("code", {"meanings": list(self.meanings), "networks": networks}, tensors)
 
     @classmethod

@@ -205,7 +205,9 @@ class CrossFit:
                 tol=2e-4,
                 random_state=self.seed,
             )
-            watch = {"X_val": self.x[watched], "y_val": attribute.codes[watched]} if stopping else {}
+            watch = (
+                {"X_val": self.x[watched], "y_val": attribute.codes[watched]} if stopping else {}
+            )
             model.fit(self.x[train & teaches], labels, **watch)
             self._steps[block] = model.n_iter_
             models.append((model, columns[model.classes_], 1.0))

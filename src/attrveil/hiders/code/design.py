@@ -1,5 +1,6 @@
 """From cross-fitted posteriors to a deterministic map, for any budget."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,7 @@ from attrveil.hiders.base import Task
 from attrveil.hiders.code.codebook import Codebook, coordinates, nearest
 from attrveil.hiders.code.crossfit import THOROUGH, CrossFit, Effort
 from attrveil.hiders.code.posterior import Posterior, cell_log_chances
-from attrveil.hiders.code.programme import make_goal, solve
+from attrveil.hiders.code.programme import Goal, make_goal, solve
 
 _MAX_REGIONS = 600
 _MIN_REGION_ROWS = 8  # a centre is an average, never one row's posterior
@@ -61,11 +62,19 @@ class CodeDesign:
         np.add.at(modelled, self.region, np.exp(self.log_chances))
         self.modelled = modelled / np.maximum(modelled.sum(0), 1e-300)
         self.measured = np.zeros_like(modelled)
-        np.add.at(self.measured, (self.region, self.fit.cells), 1 / self.goal.counts[self.fit.cells])
+        np.add.at(
+            self.measured, (self.region, self.fit.cells), 1 / self.goal.counts[self.fit.cells]
+        )
 
     @property
     def attack_names(self) -> list[str]:
         return [attack.name for attack in self.goal.attacks]
+
+    def with_goal(self, goal: Goal) -> "CodeDesign":
+        """The same posterior and regions, for another view or metric."""
+        other = copy.copy(self)
+        other.goal = goal
+        return other
 
     def plan(self, aims: Sequence[float]) -> Plan:
         """The best map whose advantage, for each attack, is at most its aim.

@@ -78,7 +78,9 @@ class Forest:
         return logits
 
     @cached_property
-    def _compiled(self) -> tuple[list[tuple[list[tuple[int, np.ndarray]], np.ndarray]], torch.Tensor]:
+    def _compiled(
+        self,
+    ) -> tuple[list[tuple[list[tuple[int, np.ndarray]], np.ndarray]], torch.Tensor]:
         leaf_values = np.zeros((len(self.output), MAX_LEAVES), dtype=np.float32)
         survivors = np.zeros(self.feature.shape, dtype=np.uint16)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse
 
-from attrveil.core.attribute import Attribute, cell_codes, combine
+from attrveil.core.attribute import Attribute, cell_codes, classes_within, combine
 
 _OVERSHOOT_COST = 100.0
 
@@ -32,7 +32,9 @@ class Attack:
 @dataclass(frozen=True, eq=False)
 class Goal:
     gain: np.ndarray  # (symbols, cells): the mean accuracy on the kept attributes is gain . rates
-    attacks: tuple[Attack, ...]  # each hidden attribute, then their combination if there are several
+    attacks: tuple[
+        Attack, ...
+    ]  # each hidden attribute, then their combination if there are several
     counts: np.ndarray  # of rows in each cell
 
     def accuracy(self, rates: np.ndarray) -> float:
@@ -53,7 +55,7 @@ def make_goal(keep: Sequence[Attribute], hide: Sequence[Attribute], view: str, m
     nothing = np.zeros_like(kept_of)
     gain = np.zeros((kept.n_classes, len(counts)))
     for each in keep:
-        of_symbol = _classes_within(each, kept)
+        of_symbol = classes_within(each, kept)
         label = of_symbol[kept_of]
         if view == "beyond_target":
             weight = shares(label, hidden_of)
@@ -63,7 +65,7 @@ def make_goal(keep: Sequence[Attribute], hide: Sequence[Attribute], view: str, m
     attacks = []
     stratum = kept_of if view == "beyond_target" else nothing
     for each in [*hide, hidden] if len(hide) > 1 else hide:
-        label = _classes_within(each, hidden)[hidden_of]
+        label = classes_within(each, hidden)[hidden_of]
         weights = np.zeros((stratum.max() + 1, each.n_classes, len(counts)))
         weights[stratum, label, np.arange(len(counts))] = shares(stratum, label)
         attacks.append(Attack(each.name, weights))
@@ -115,10 +117,3 @@ def solve(
     if result.status != 0:
         raise RuntimeError(f"The code's linear programme was not solved: {result.message}")
     return result.x[:n_chances].reshape(n_symbols, n_regions)
-
-
-def _classes_within(part: Attribute, whole: Attribute) -> np.ndarray:
-    """For each class of a combination, the class of one of its parts."""
-    classes = np.zeros(whole.n_classes, dtype=np.int64)
-    classes[whole.codes] = part.codes
-    return classes

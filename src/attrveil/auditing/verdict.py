@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from attrveil.audit.certificate import Certificate
-from attrveil.audit.findings import Verdict
+from attrveil.auditing.certificate import Certificate
+from attrveil.auditing.findings import Verdict
 from attrveil.core.estimate import Estimate
 
 _BEST_TO_WORST: tuple[Verdict, ...] = ("certified", "met", "inconclusive", "exceeded")

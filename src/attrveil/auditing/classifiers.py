@@ -5,7 +5,7 @@ import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor
 
-from attrveil.audit.lesson import Lesson
+from attrveil.auditing.lesson import Lesson
 from attrveil.core.seeds import child_rng
 from attrveil.nn.classifier import fit_logistic, stacked_cross_entropy, train_stack
 from attrveil.nn.stack import StackedMLP

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from attrveil.audit.lesson import Lesson
+from attrveil.auditing.lesson import Lesson
 
 _DECIMALS = range(13)
 _SCREENED_ROWS = 20_000

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from attrveil.audit.classifiers import NARROW
-from attrveil.audit.panel import Answers, ask_panel
-from attrveil.audit.question import Question
-from attrveil.audit.representation import Representation
+from attrveil.auditing.classifiers import NARROW
+from attrveil.auditing.panel import Answers, ask_panel
+from attrveil.auditing.question import Question
+from attrveil.auditing.representation import Representation
 
 
 def pooled_answers(
@@ -25,7 +25,7 @@ def pooled_answers(
     pooled = Answers()
     for name in single.test:
         pooled.validation[name] = _group_mean(single.validation[name], groups[validation])
-        pooled.test[name] = _group_mean(single.test[name], groups[test])
+        pooled.test[name] = _group_mean(single.test[name][: len(test)], groups[test])
     if z is None:
         return pooled
     if z.symbols is not None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attrveil.audit.findings import AttackerFinding, HiddenFinding, KeptFinding, View
-from attrveil.audit.grading import Best, Exam
-from attrveil.audit.score import Score, accuracy, row_shares
+from attrveil.auditing.findings import AttackerFinding, HiddenFinding, KeptFinding, View
+from attrveil.auditing.grading import Best, Exam
+from attrveil.auditing.score import Score, accuracy, row_shares
 from attrveil.core.attribute import Attribute, cell_codes
 from attrveil.core.estimate import Estimate
 
@@ -40,7 +40,9 @@ def kept_finding(
             f"{hidden.name} = {hidden.classes[p]}"
         )
         inside = cells == cell
-        worst_accuracy = accuracy(correct[inside], cells[inside], exam.groups[inside]).estimate(0, 1)
+        worst_accuracy = accuracy(correct[inside], cells[inside], exam.groups[inside]).estimate(
+            0, 1
+        )
     return KeptFinding(
         name=asked.attribute.name,
         chance=asked.chance,

@@ -7,11 +7,18 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from attrveil.audit import measures
-from attrveil.audit.certificate import certify
-from attrveil.audit.examiner import Examiner, Sheet
-from attrveil.audit.findings import CellTable, Findings, HiddenFinding, KeptFinding, Protocol, View
-from attrveil.audit.grading import (
+from attrveil.auditing import measures
+from attrveil.auditing.certificate import certify
+from attrveil.auditing.examiner import Examiner, Sheet
+from attrveil.auditing.findings import (
+    CellTable,
+    Findings,
+    HiddenFinding,
+    KeptFinding,
+    Protocol,
+    View,
+)
+from attrveil.auditing.grading import (
     Best,
     Exam,
     as_advantage,
@@ -19,13 +26,13 @@ from attrveil.audit.grading import (
     best_attacker,
     best_reader,
 )
-from attrveil.audit.panel import Answers
-from attrveil.audit.pooling import pooled_answers
-from attrveil.audit.question import Metric, ViewName
-from attrveil.audit.representation import Representation
-from attrveil.audit.score import Score
-from attrveil.audit.syllabus import Topic, make_syllabus
-from attrveil.audit.verdict import judge, worst
+from attrveil.auditing.panel import Answers
+from attrveil.auditing.pooling import pooled_answers
+from attrveil.auditing.question import Metric, ViewName
+from attrveil.auditing.representation import Representation
+from attrveil.auditing.score import Score
+from attrveil.auditing.syllabus import Topic, make_syllabus
+from attrveil.auditing.verdict import judge, worst
 from attrveil.core.attribute import cell_counts, combine
 from attrveil.core.dataset import Dataset
 from attrveil.core.errors import InputError
@@ -44,6 +51,7 @@ class AuditSettings:
     groups_are_people: bool = False  # if so, one more attacker pools each group's rows
     budget_covers_pooling: bool = False
     rows_are_new: bool = True  # false when test groups were also trained on: no certificate then
+    hider_was_trained: bool = False  # if so, a release that keeps nothing is a collapse
     seed: int = 0
 
 
@@ -78,27 +86,30 @@ class Auditor:
         return self.audit_each([release], budgets, doubts)[0]
 
     def audit_each(
-        self, releases: Sequence[np.ndarray], budgets: Mapping[str, float], doubts: Sequence[str] = ()
+        self,
+        releases: Sequence[np.ndarray],
+        budgets: Mapping[str, float],
+        doubts: Sequence[str] = (),
     ) -> list[Findings]:
         zs = [self.examiner.represent(each) for each in releases]
         sheets = self.examiner.on_releases(zs)
-        return [self._findings(z, s, budgets, doubts) for z, s in zip(zs, sheets, strict=True)]
+        return [self.findings(z, s, budgets, doubts) for z, s in zip(zs, sheets, strict=True)]
 
     def audit_inputs(
         self, values: np.ndarray, budgets: Mapping[str, float], doubts: Sequence[str] = ()
     ) -> Findings:
         """Judge the inputs as they are, which makes them their own baseline."""
         if values.ndim > 2:
-            return self._findings(None, self.baselines, budgets, doubts)
+            return self.findings(None, self.baselines, budgets, doubts)
         z = self.examiner.represent(values)
         (self.baselines,) = self.examiner.on_releases([z])
-        return self._findings(z, self.baselines, budgets, doubts)
+        return self.findings(z, self.baselines, budgets, doubts)
 
     def exam(self, topic: Topic, rows: np.ndarray) -> Exam:
         asked = self.syllabus.questions[topic]
         return Exam(asked, asked.labelled(rows), self.data.groups)
 
-    def _findings(
+    def findings(
         self,
         z: Representation | None,
         sheet: Sheet,
@@ -174,6 +185,13 @@ class Auditor:
                     "leakage is undefined and a failed attack shows nothing."
                 )
         kept = [self._kept(topic, sheet) for topic in topics if topic.role == "keep"]
+        if self.settings.hider_was_trained:
+            doubts += [
+                f"The release shows nothing of {each.name}, although the inputs do. Training "
+                "collapsed, or the budget leaves no room for it. This is not a useful result."
+                for each, _ in kept
+                if each.utility and each.utility.low <= 0 and each.utility.value < 0.1
+            ]
         hidden = [
             self._hidden(topic, z, sheet[topic], budgets, bool(doubts))
             for topic in topics

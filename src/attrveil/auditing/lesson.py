@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attrveil.audit.question import Question
-from attrveil.audit.representation import Representation
+from attrveil.auditing.question import Question
+from attrveil.auditing.representation import Representation
 from attrveil.core.attribute import balancing_weights
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from attrveil.audit.panel import Answers
-from attrveil.audit.representation import Representation
+from attrveil.auditing.panel import Answers
+from attrveil.auditing.representation import Representation
 from attrveil.core.attribute import MISSING, Attribute
 from attrveil.core.seeds import child_seed
 from attrveil.nn.classifier import stacked_cross_entropy, train_stack

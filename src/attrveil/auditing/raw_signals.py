@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from attrveil.audit.panel import Answers
-from attrveil.audit.question import Question
+from attrveil.auditing.panel import Answers
+from attrveil.auditing.question import Question
 from attrveil.core.attribute import balancing_weights
 from attrveil.core.seeds import child_seed
 from attrveil.nn.network import run_module
@@ -40,6 +40,8 @@ def convolutional_answers(
     all_answers = []
     for asked, head in zip(questions, np.split(logits, ends[:-1], axis=1), strict=True):
         answers = Answers()
-        answers.add("convolutional", head[asked.labels[scored] >= 0], len(asked.labelled(validation)))
+        answers.add(
+            "convolutional", head[asked.labels[scored] >= 0], len(asked.labelled(validation))
+        )
         all_answers.append(answers)
     return all_answers

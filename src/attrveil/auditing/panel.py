@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import log_softmax
 
-from attrveil.audit import classifiers, counting
-from attrveil.audit.lesson import Lesson
-from attrveil.audit.question import Question
-from attrveil.audit.representation import Representation
+from attrveil.auditing import classifiers, counting
+from attrveil.auditing.lesson import Lesson
+from attrveil.auditing.question import Question
+from attrveil.auditing.representation import Representation
 from attrveil.core.seeds import child_seed
 
 CLASSIFIERS: dict[str, Callable[[Lesson], np.ndarray]] = {

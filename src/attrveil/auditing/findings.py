@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from attrveil.audit.certificate import Certificate
-from attrveil.audit.question import Metric, ViewName
+from attrveil.auditing.certificate import Certificate
+from attrveil.auditing.question import Metric, ViewName
 from attrveil.core.estimate import Estimate
 
 Verdict = Literal["certified", "met", "inconclusive", "exceeded"]

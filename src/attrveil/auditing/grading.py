@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from attrveil.audit.panel import Answers
-from attrveil.audit.question import Question
-from attrveil.audit.score import Score, accuracy, row_shares
+from attrveil.auditing.panel import Answers
+from attrveil.auditing.question import Question
+from attrveil.auditing.score import Score, accuracy, row_shares
 from attrveil.core.estimate import Estimate
 
 

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from attrveil.audit.findings import Protocol
-from attrveil.audit.panel import ATTACKERS, BASELINE_ATTACKERS, READERS, Answers, ask_panel
-from attrveil.audit.paper import paper_answers
-from attrveil.audit.question import Question
-from attrveil.audit.raw_signals import convolutional_answers
-from attrveil.audit.representation import Representation
-from attrveil.audit.syllabus import Topic
+from attrveil.auditing.findings import Protocol
+from attrveil.auditing.panel import ATTACKERS, BASELINE_ATTACKERS, READERS, Answers, ask_panel
+from attrveil.auditing.paper import paper_answers
+from attrveil.auditing.question import Question
+from attrveil.auditing.raw_signals import convolutional_answers
+from attrveil.auditing.representation import Representation
+from attrveil.auditing.syllabus import Topic
 from attrveil.core.progress import progress
 from attrveil.core.seeds import child_rng, child_seed
 from attrveil.core.split import Split
@@ -49,7 +49,7 @@ class Examiner:
     def on_inputs(self, x: np.ndarray) -> Sheet:
         """The baselines. They learn from every training row that the protocol allows."""
         split, strict = self.split, self.protocol == "strict"
-        train = np.concatenate([split.fit, split.attack]) if strict else split.train
+        train = np.union1d(split.fit, split.attack) if strict else split.train
         rows = (train, *self.attack_rows[1:])
         if x.ndim > 2:
             questions = list(self.questions.values())

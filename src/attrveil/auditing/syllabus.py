@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from attrveil.audit import question
-from attrveil.audit.question import Metric, Question, ViewName
-from attrveil.audit.score import effective_groups
+from attrveil.auditing import question
+from attrveil.auditing.question import Metric, Question, ViewName
+from attrveil.auditing.score import effective_groups
 from attrveil.core.attribute import MISSING, Attribute, cell_counts, combine
 from attrveil.core.dataset import Dataset
 from attrveil.core.split import Split
@@ -86,7 +86,9 @@ def _add_beyond_target(
 def _scorable_combination(data: Dataset, split: Split, warnings: list[str]) -> list[Attribute]:
     """The hidden attributes as one, without the combinations that are too rare to score."""
     joint = combine(data.hide)
-    common = (joint.take(split.test).counts() >= MIN_SCORED) & (joint.take(split.train).counts() > 0)
+    common = (joint.take(split.test).counts() >= MIN_SCORED) & (
+        joint.take(split.train).counts() > 0
+    )
     if not common.all():
         warnings.append(
             f"{np.sum(~common)} of the {joint.n_classes} combinations of {joint.name} have under "

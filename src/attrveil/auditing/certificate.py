@@ -16,8 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from attrveil.audit.grading import Exam, clues, hindsight
-from attrveil.audit.score import row_shares
+from attrveil.auditing.grading import Exam, clues, hindsight
+from attrveil.auditing.score import row_shares
 
 CONFIDENCE = 0.95
 _SURPRISE = -math.log(1 - CONFIDENCE)

@@ -1,0 +1,3 @@
+from attrveil.cli.main import main
+
+main()

@@ -1,0 +1,78 @@
+"""Where the cost of hiding comes from: how the rows were sampled, or features that are shared."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attrveil.core.attribute import Attribute, cell_counts
+from attrveil.core.estimate import Estimate
+
+_NOTICEABLE = 0.03
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    cell: str
+    has: int
+    add: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Shares of the utility, at a budget of 0.05."""
+
+    total: float
+    sampling: float | None
+    shared_features: float | None
+    collect: tuple[Shortfall, ...]  # the rows that would make the two attributes independent
+    explanation: str
+
+
+def explain_cost(
+    overall: Estimate, beyond_target: Estimate | None, kept: Attribute, hidden: Attribute
+) -> Cost:
+    """What is still lost once the cells weigh the same is put down to shared features."""
+    total = max(0.0, 1 - overall.value)
+    opening = f"Hiding {hidden.name} should cost about {total:.0%} of the utility for {kept.name}."
+    if beyond_target is None:
+        why = "A cell is empty, so sampling cannot be told from shared features."
+        return Cost(total, None, None, shortfalls(kept, hidden), f"{opening} {why}")
+    features = float(np.clip(1 - beyond_target.value, 0, total))
+    sampling = total - features
+    sentences = [opening]
+    if total < _NOTICEABLE:
+        sentences.append("The two are nearly unrelated, in the labels and in the features.")
+    elif sampling >= min(_NOTICEABLE, features):
+        sentences.append(
+            f"About {sampling:.0%} comes from sampling: the labels go together in these rows, so "
+            "telling one tells some of the other. Resampling or collecting rows mends this, if the "
+            "rows that you release are balanced the same way."
+        )
+    if total >= _NOTICEABLE and features >= min(_NOTICEABLE, sampling):
+        sentences.append(
+            f"About {features:.0%} comes from shared features: what predicts {kept.name} also "
+            f"reveals {hidden.name}. Neither resampling nor more of these rows can mend that."
+        )
+    collect = shortfalls(kept, hidden) if sampling >= _NOTICEABLE else ()
+    return Cost(total, sampling, features, collect, " ".join(sentences))
+
+
+def shortfalls(kept: Attribute, hidden: Attribute) -> tuple[Shortfall, ...]:
+    """Few added rows after which every row of the table has the same shares, largest first."""
+    counts = cell_counts(kept, hidden)
+
+    def completions(table: np.ndarray) -> list[np.ndarray]:
+        patterns = [each for each in (*table, table.sum(0)) if each.all()]
+        return [(table / each).max(1, keepdims=True) * each for each in patterns]
+
+    filled = min(completions(counts) + [each.T for each in completions(counts.T)], key=np.sum)
+    added = np.round(filled - counts).astype(int)
+    cells = sorted(np.argwhere(added > 0).tolist(), key=lambda cell: -added[cell[0], cell[1]])
+    return tuple(
+        Shortfall(
+            f"{kept.name} = {kept.classes[y]}, {hidden.name} = {hidden.classes[p]}",
+            int(counts[y, p]),
+            int(added[y, p]),
+        )
+        for y, p in cells
+    )

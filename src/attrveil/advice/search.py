@@ -1,0 +1,100 @@
+"""Find a hider's most useful setting within a budget, without reading a test row."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from attrveil.advice.margin import MET, code_aims, code_errors
+from attrveil.auditing.auditor import Auditor, budget_for
+from attrveil.auditing.probe import Probe, probe
+from attrveil.core.estimate import Estimate
+from attrveil.core.progress import progress
+from attrveil.hiders.base import Candidate
+from attrveil.hiders.code.design import CodeDesign
+from attrveil.hiders.code.hider import code_candidate
+
+
+@dataclass(frozen=True)
+class FrontierPoint:
+    """One setting, measured on validation rows."""
+
+    setting: float
+    advantage: Estimate  # of the worst-hidden attribute
+    target_accuracy: Estimate | None
+    chosen: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    candidate: Candidate
+    frontier: tuple[FrontierPoint, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def search_ladder(
+    candidates: Sequence[Candidate], x: np.ndarray, auditor: Auditor, budgets: Mapping[str, float]
+) -> Choice:
+    """Climb from the weakest setting, and stop at the first that fits the budget."""
+    probes: list[Probe] = []
+    with progress("Searching for a setting", len(candidates)) as advance:
+        for candidate in candidates:
+            probes.append(probe(auditor, candidate.release.apply(x)))
+            advance(1)
+            if overshoot(probes[-1], auditor, budgets) <= 0:
+                break
+    overshoots = [overshoot(each, auditor, budgets) for each in probes]
+    chosen = int(np.argmin(overshoots))
+    frontier = tuple(
+        frontier_point(candidate.setting, each, index == chosen)
+        for index, (candidate, each) in enumerate(zip(candidates, probes, strict=False))
+    )
+    warnings = ()
+    if overshoots[chosen] > 0:
+        warnings = (
+            "No setting met the budget on validation rows with room for sampling error. The "
+            f"closest was taken, with advantage {frontier[chosen].advantage} there.",
+        )
+    return Choice(candidates[chosen], frontier, warnings)
+
+
+def overshoot(found: Probe, auditor: Auditor, budgets: Mapping[str, float]) -> float:
+    """How far over its budget the worst attribute's upper end on test rows is likely to be."""
+    if not found.sound:
+        return math.inf
+    shrink = math.sqrt(len(auditor.split.validation) / len(auditor.split.test))
+    # Half a standard error is enough, because the best of a panel flatters the attacker already.
+    reach = MET * shrink + 0.5 * math.hypot(1, shrink)
+    return max(
+        max(score.value, 0) + reach * score.standard_error - (budget_for(name, budgets) or 0)
+        for name, score in found.advantages.items()
+    )
+
+
+def search_code(
+    design: CodeDesign,
+    rows: np.ndarray,
+    x: np.ndarray,
+    auditor: Auditor,
+    budgets: Mapping[str, float],
+) -> Choice:
+    """Aim by the cross-fitted `rows`, then aim lower if validation rows show a clear excess."""
+    aims = code_aims(design, code_errors(design, auditor, rows, auditor.settings.view), budgets)
+    for _ in range(3):
+        candidate = code_candidate(design, design.plan(aims), max(aims))
+        found = probe(auditor, candidate.release.apply(x))
+        lowered = list(aims)
+        for index, name in enumerate(design.attack_names):
+            if (score := found.advantages.get(name)) and score.estimate().low > aims[index]:
+                lowered[index] = max(0.0, 2 * aims[index] - score.value)
+        if lowered == aims:
+            break
+        aims = lowered
+    return Choice(candidate, (frontier_point(candidate.setting, found, True),))
+
+
+def frontier_point(setting: float, found: Probe, chosen: bool) -> FrontierPoint:
+    worst = max(found.advantages.values(), key=lambda score: score.value)
+    accuracy = found.target_accuracy.estimate(0, 1) if found.target_accuracy else None
+    return FrontierPoint(setting, worst.estimate(most=1), accuracy, chosen)

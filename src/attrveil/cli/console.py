@@ -1,0 +1,80 @@
+"""Standard output carries the result. Progress, warnings and errors go to standard error."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+from attrveil.core.errors import InputError
+from attrveil.core.progress import Advance, listening
+
+BAD_INPUT, BUDGET_NOT_SHOWN = 2, 3
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Users' text, which must not act as markup or as a terminal escape."""
+    return Text(_CONTROL.sub("\ufffd", str(text)), style=style)
+
+
+def say(text: object = "", style: str = "") -> None:
+    console = Console(highlight=False)
+    console.print(plain(text, style), soft_wrap=not console.is_terminal)
+
+
+def note(text: object, style: str = "") -> None:
+    Console(stderr=True, highlight=False).print(plain(text, style), soft_wrap=True)
+
+
+def print_json(value: dict[str, Any]) -> None:
+    typer.echo(json.dumps(value, indent=1, allow_nan=False))
+
+
+@contextmanager
+def running(as_json: bool) -> Iterator[None]:
+    """Show progress, and turn an error that the user can mend into one message."""
+    try:
+        with _progress_display():
+            yield
+    except (InputError, OSError) as error:
+        message = str(error)
+        if isinstance(error, OSError):
+            message = f"{error}. Earlier outputs are untouched; mend this and run it again."
+        note(f"Error: {message}", "red")
+        if as_json:
+            print_json({"error": message})
+        raise typer.Exit(BAD_INPUT) from error
+
+
+@contextmanager
+def _progress_display() -> Iterator[None]:
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+    bars = Progress(
+        *columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
+    )
+    announced: set[str] = set()
+
+    @contextmanager
+    def listener(label: str, total: int) -> Iterator[Advance]:
+        if not console.is_terminal and label not in announced:  # a log gets a line, not a bar
+            announced.add(label)
+            note(f"{label}...")
+        task = bars.add_task(label, total=total)
+        if console.is_terminal:
+            bars.start()
+        try:
+            yield lambda steps: bars.advance(task, steps)
+        finally:
+            bars.remove_task(task)
+            if console.is_terminal and not bars.tasks:
+                bars.stop()
+
+    with listening(listener):
+        yield

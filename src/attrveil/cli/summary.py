@@ -1,0 +1,234 @@
+"""Each command's result for the terminal, from the same dictionary that --json prints."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from attrveil.cli.console import plain, say
+from attrveil.report.wording import figure, verdict_sentences
+
+Json = dict[str, Any]
+_VIEW_NAMES = {"overall": "Overall", "beyond_target": "Beyond target"}
+_COLOURS = {"certified": "green", "met": "green", "exceeded": "red", "inconclusive": "yellow"}
+_KEY = (
+    "Advantage: 0 is guessing, 1 is always right. Utility and leakage: 0 is chance, 1 is as good as\n"
+    "the unprotected inputs. Beyond target: what leaks on top of the kept attribute itself.\n"
+    "Brackets hold 95% intervals."
+)
+_SHOWN_PAIRS = 25
+
+
+def summarise(result: Json) -> None:
+    _SUMMARIES[result["command"]](result)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in header:
+        table.add_column(plain(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console = Console()
+    Console(width=console.width if console.is_terminal else 120).print(table)
+
+
+def _verdict(result: Json) -> None:
+    headline, *rest = verdict_sentences(result)
+    say(headline, f"bold {_COLOURS.get(result['verdict'], '')}")
+    for sentence in rest:
+        say(sentence)
+
+
+def _audit(result: Json) -> None:
+    _verdict(result)
+    rows: dict[str, dict[str, str]] = {}
+    for view in _VIEW_NAMES:
+        for role, label, key in (
+            ("kept", "accuracy", "target_accuracy"),
+            ("kept", "accuracy, unprotected", "baseline_accuracy"),
+            ("kept", "accuracy, worst cell", "worst_cell_accuracy"),
+            ("kept", "utility", "utility"),
+            ("hidden", "attacker's accuracy", "attacker_accuracy"),
+            ("hidden", "attacker's accuracy, unprotected", "baseline_accuracy"),
+            ("hidden", "advantage", "advantage"),
+            ("hidden", "advantage, all of a person's rows", "pooled_advantage"),
+            ("hidden", "advantage, true kept label alone", "target_only_advantage"),
+            ("hidden", "leakage", "leakage"),
+        ):
+            for each in result[view][role]:
+                if each[key]:
+                    rows.setdefault(f"{each['name']}: {label}", {})[view] = figure(each[key])
+    for each in result["exposed"]:
+        rows[f"{each['name']}: exposed, accuracy"] = {"overall": figure(each["target_accuracy"])}
+        rows[f"{each['name']}: exposed, leakage"] = {"overall": figure(each["utility"])}
+    _table(
+        ["On test rows", *_VIEW_NAMES.values()],
+        [[name, *(cells.get(view, "-") for view in _VIEW_NAMES)] for name, cells in rows.items()],
+    )
+    say(_KEY, "dim")
+    if certificate := result["certificate"]:
+        say("The certificate assumes: " + " ".join(certificate["assumptions"]), "dim")
+
+
+def _fit(result: Json) -> None:
+    say(f"{result['reason']} {result['good_for']}")
+    if result["advice"]:
+        say(result["advice"]["reason"])
+    elif result["method"] != "code":
+        say(f"Its {result['setting_name']} is {result['setting']:.3g}.")
+    say()
+    _audit(result)
+
+
+def _demo(result: Json) -> None:
+    say(
+        "Adult census data: keep income, hide sex. Fresh attackers, on untouched test rows.", "bold"
+    )
+    _table(
+        ["What is released", "Income accuracy", "Sex accuracy", "Advantage", "Budget 0.05"],
+        [
+            [
+                each["name"],
+                *(
+                    f"{each['overall'][key]['value']:.3f}"
+                    for key in ("target_accuracy", "attacker_accuracy", "advantage")
+                ),
+                each["verdict"],
+            ]
+            for each in result["comparison"]
+        ],
+    )
+    own = result["comparison"][1]["own_adversary_accuracy"]
+    say(f"Accuracies are balanced, so 0.5 is chance. The paper's own adversary scores {own:.3f}.\n")
+    _verdict(result)
+
+
+def _diagnose(result: Json) -> None:
+    cells = result["cells"][0]
+    say(f"Keep {cells['keep']}, hide {cells['hide']}", "bold")
+    if cost := result["cost"]:
+        say(f"At a budget of 0.05: {cost['explanation']}")
+        for each in cost["collect"][:5]:
+            say(f"  To collect: {each['add']:,} more rows of {each['cell']} (now {each['has']:,}).")
+    _table(
+        ["Measure", "Value", "What it says, from 0 (not at all) to about 1"],
+        [
+            [
+                "Association",
+                f"{result['association']:.3f}",
+                "the labels go together, beyond chance",
+            ],
+            ["SR", f"{result['sr']:.3f}", "the same, as the paper measures it"],
+            ["FR", figure(result["fr"]), "the two rest on the same features"],
+        ],
+    )
+    if reached := result["dependence"]:
+        say(
+            f"FR's auto-encoder took the dependence between its dimensions from "
+            f"{reached['before']:.4f} to {reached['after']:.4f}; independence would show "
+            f"{reached['floor']:.4f}.",
+            "dim",
+        )
+    forecasts = result["forecasts"]
+    if forecasts["overall"]:
+        beyond = {each["advantage"]: each["utility"] for each in forecasts["beyond_target"]}
+        _table(
+            ["Budget", "Utility forecast", "Ceiling from labels", "Beyond target"],
+            [
+                [
+                    p["advantage"],
+                    figure(p["utility"]),
+                    figure(p["ceiling"]),
+                    figure(beyond.get(p["advantage"])),
+                ]
+                for p in forecasts["overall"]
+            ],
+        )
+        say(
+            "A budget is the most that an attacker may gain: 0 is guessing, 1 is always right.\n"
+            "Utility: 1 is as good as the unprotected inputs. Brackets hold 90% intervals.",
+            "dim",
+        )
+    else:
+        rows = [[p["advantage"], figure(p["target_accuracy"])] for p in result["ceiling"]]
+        _table(["Budget", "Most accuracy that the labels allow"], rows)
+    say(f"For the paper's adversarial hider: {result['advice']['reason']}")
+
+
+def _sweep(result: Json) -> None:
+    view = result["view"]
+    say(f"The {result['method']} hider, {_VIEW_NAMES[view].lower()} view, on test rows", "bold")
+    _table(
+        [result["setting_name"], "Seed", "Utility", "Advantage", "Leakage", "Validation advantage"],
+        [
+            [
+                point["setting"],
+                point["seed"],
+                *(figure(point[view][key]) for key in ("utility", "advantage", "leakage")),
+                figure(point["validation"] and point["validation"]["advantage"]["value"]),
+            ]
+            for point in result["points"]
+        ],
+    )
+    if result["suggested"] is not None:
+        say(
+            f"On validation rows, {result['setting_name']} {result['suggested']} puts the recipient "
+            "furthest ahead of the attacker. That does not make it private: see its advantage."
+        )
+    say(_KEY, "dim")
+
+
+def _scan(result: Json) -> None:
+    pairs = result["pairs"]
+    say(f"{len(pairs):,} pairs on {result['rows']:,} rows, most associated first", "bold")
+    _table(
+        ["Attribute", "Attribute", "Association", "SR", "Smallest cell", "Note"],
+        [
+            [
+                pair["a"],
+                pair["b"],
+                figure(pair["association"]),
+                figure(pair["sr"]),
+                min(map(min, pair["counts"])),
+                ", ".join(
+                    ["SR misleads"] * pair["sr_misleads"] + ["thin"] * bool(pair["thin_cells"])
+                ),
+            ]
+            for pair in pairs[:_SHOWN_PAIRS]
+        ],
+    )
+    if len(pairs) > _SHOWN_PAIRS:
+        say(f"--json and --report have the other {len(pairs) - _SHOWN_PAIRS:,} pairs.", "dim")
+    say(
+        "Association: 0 is independent, 1 is determined. SR is the paper's uncorrected measure.",
+        "dim",
+    )
+
+
+def _transform(result: Json) -> None:
+    say(f"Transformed {result['rows']:,} rows.")
+
+
+def _export(result: Json) -> None:
+    for sentence in result["summary"]:
+        say(sentence)
+
+
+def _study(result: Json) -> None:
+    say(f"{result['trials']:,} trials: {result['reused']:,} reused, {result['failed']:,} failed.")
+
+
+_SUMMARIES: dict[str, Callable[[Json], None]] = {
+    "audit": _audit,
+    "demo": _demo,
+    "diagnose": _diagnose,
+    "export": _export,
+    "fit": _fit,
+    "scan": _scan,
+    "study": _study,
+    "sweep": _sweep,
+    "transform": _transform,
+}

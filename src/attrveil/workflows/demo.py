@@ -1,0 +1,61 @@
+"""The raw features, the paper's method and the default, side by side on the bundled Adult data."""
+
+import itertools
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import ClassVar
+
+from attrveil.auditing.findings import Verdict, View
+from attrveil.core.atomic import check_folder_target
+from attrveil.data.bundled import ADULT_PATH
+from attrveil.workflows.fit import FitResult, fit_in
+from attrveil.workflows.method import DEFAULT_BUDGET, Request
+from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    verdict: Verdict | None
+    overall: View
+    own_adversary_accuracy: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DemoResult(FitResult):
+    """The default's fit, with the other two beside it."""
+
+    command: ClassVar[str] = "demo"
+
+    comparison: tuple[Contender, ...]
+
+
+def unused_folder() -> Path:
+    """attrveil-demo, or attrveil-demo-2 and so on, so that running it again replaces nothing."""
+    names = itertools.chain(["attrveil-demo"], (f"attrveil-demo-{n}" for n in itertools.count(2)))
+    return next(Path(name) for name in names if not Path(name).exists())
+
+
+def demo(out: str | PathLike[str] | None = None, *, overwrite: bool = False) -> DemoResult:
+    """Keep income and hide sex, within the default budget."""
+    if out is not None:
+        check_folder_target(Path(out), overwrite)
+    workspace = open_workspace(ADULT_PATH, "income", "sex", {"split": "split"})
+    default = fit_in(workspace, Request())
+    papers = fit_in(workspace, Request(privacy_weight=0.5, max_advantage=DEFAULT_BUDGET), False)
+    auditor = workspace.auditor(workspace.split(FOR_AUDIT))
+    workspace.share_baselines(auditor)
+    raw = auditor.findings(None, auditor.baselines, default.budgets, ())
+    own = papers.details["own_adversary_accuracy"]["sex"]
+    result = DemoResult(
+        **vars(default),
+        comparison=(
+            Contender("Raw features", raw.verdict, raw.overall),
+            Contender("The paper's method, lambda 0.5", papers.verdict, papers.overall, own),
+            Contender("attrveil's default (code)", default.verdict, default.overall),
+        ),
+    )
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result

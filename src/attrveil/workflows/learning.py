@@ -1,0 +1,60 @@
+"""What a hider learns from: its rows, resampled if asked, and as vectors if it needs them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from attrveil.core.attribute import balancing_weights, combine
+from attrveil.core.errors import InputError
+from attrveil.core.seeds import child_seed
+from attrveil.core.split import deal
+from attrveil.correlation.resampling import cell_ratio_for_sr, resample_rows
+from attrveil.hiders.base import Task
+from attrveil.nn.network import Network
+from attrveil.nn.trunk import Head, train_trunk
+from attrveil.workflows.workspace import Workspace
+
+_ENCODER_SHARE = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    encoder: Network | None
+    x: np.ndarray  # of all rows, as the hider reads them
+    rows: np.ndarray  # the ones that it learns from
+    task: Task
+
+
+def material(workspace: Workspace, rows: np.ndarray, needs_vectors: bool) -> Material:
+    data, x, encoder = workspace.data, workspace.x, None
+    # Resampling repeats rows, and cross-fitting must keep the repeats together.
+    groups = np.arange(len(data)) if data.groups is None else data.groups
+    if needs_vectors and x.ndim > 2:
+        # An encoder is too sure of its own rows, so the hider is tuned on others.
+        labelled = [*data.keep, *data.hide]
+        seed = child_seed(workspace.settings.seed, "encoder")
+        shares = (_ENCODER_SHARE, 1 - _ENCODER_SHARE)
+        part = deal(combine(labelled).codes[rows], groups[rows], shares, seed)
+        own, rows = rows[part == 0], rows[part == 1]
+        heads = [Head(a.codes[own], a.n_classes, balancing_weights(a.codes[own])) for a in labelled]
+        encoder = Network(train_trunk(x[own], heads, seed, workspace.device)[0])
+        x = encoder.apply(x)
+    keep, hide = (tuple(each.take(rows) for each in role) for role in (data.keep, data.hide))
+    return Material(encoder, x, rows, Task(x[rows], keep, hide, groups[rows]))
+
+
+def impose(
+    workspace: Workspace, rows: np.ndarray, sr: float | None, cell_ratio: Sequence[float] | None
+) -> np.ndarray:
+    """Resample training rows to an SR, or to a ratio of the cells listed kept class by kept class."""
+    data = workspace.data
+    if sr is None and cell_ratio is None:
+        return rows
+    if (sr is not None and cell_ratio is not None) or not data.keep:
+        raise InputError("Give one of --impose-sr and --cell-ratio, and an attribute to keep.")
+    kept, hidden = combine(data.keep).take(rows), combine(data.hide).take(rows)
+    ratio = np.asarray(cell_ratio, dtype=float) if sr is None else cell_ratio_for_sr(sr)
+    if ratio.size == kept.n_classes * hidden.n_classes:
+        ratio = ratio.reshape(kept.n_classes, hidden.n_classes)
+    return rows[resample_rows(kept, hidden, ratio, workspace.settings.seed)]
