@@ -1,22 +1,58 @@
-"""A result's JSON as one self-contained HTML page."""
+"""A result's JSON as one self-contained HTML page, and its charts as Matplotlib figures."""
 
+import math
+from functools import cache
 from html import escape
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from attrveil.report.wording import Json, verdict_sentences
+from attrveil.report import scope, trials
+from attrveil.report.attackers import draw_attackers
+from attrveil.report.curves import plots
+from attrveil.report.drawing import data_url, draw_plot
+from attrveil.report.grids import draw_grid, grids
+from attrveil.report.wording import Json, figure, verdict_sentences
 
 
 def render_page(result: Json) -> str:
-    environment = Environment(loader=PackageLoader("attrveil.report"), autoescape=True)
-    sentences = verdict_sentences(result) if "verdict" in result else []
-    return environment.get_template("page.html").render(result=result, sentences=sentences)
+    """A page with no script, which makes no request. Users' names are text, never drawn."""
+    template = _environment().get_template(f"{result['command']}.html")
+    return template.render(result=result, plots=plots(result), grids=grids(result))
 
 
 def render_inline(result: Json) -> str:
-    return f'<iframe sandbox width="100%" height="720" srcdoc="{escape(render_page(result))}"></iframe>'
+    """The page in a frame, so that neither it nor the notebook restyles the other."""
+    return (
+        f'<iframe title="attrveil report" sandbox srcdoc="{escape(render_page(result))}" '
+        'style="width:100%;height:760px;border:1px solid #d5d9de;resize:vertical"></iframe>'
+    )
 
 
 def figures(result: Json) -> dict[str, Figure]:
-    return {}
+    """The page's charts by name. Those that do not apply to the result are left out."""
+    drawn = {name: draw_plot(plot) for name, plot in plots(result).items()}
+    if "verdict" in result:
+        drawn["attackers"] = draw_attackers(result[result["view"]]["hidden"])
+    return drawn | {name: draw_grid(grid) for name, grid in grids(result).items()}
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("attrveil.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        figure=figure,
+        percent=lambda share: "-" if share is None else f"{share:.1%}",
+        thousands="{:,}".format,
+        short=lambda number: "-" if number is None else f"{number:.3g}",
+        rounded_up=lambda bound: figure(math.ceil(bound * 1000) / 1000),
+        picture=lambda plot, narrow: data_url(draw_plot(plot, narrow)),
+    )
+    environment.globals.update(verdict_sentences=verdict_sentences, scope=scope, trials=trials)
+    return environment

@@ -1,0 +1,128 @@
+"""Charts as Matplotlib figures. Every series differs in shape as well as in colour."""
+
+import base64
+import io
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from attrveil.report.plot import Coordinate, Plot, Series
+
+INK, GREY, RULE, BLUE, ORANGE = "#1b2430", "#5b6572", "#e3e6ea", "#1f5fa8", "#b85c00"
+TEXT: dict[str, Any] = {"color": INK, "fontsize": 9.5, "parse_math": False, "usetex": False}
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "release": {"color": BLUE, "marker": "o", "ms": 9, "mec": "white", "ls": "", "zorder": 6},
+    "unprotected": {"color": INK, "marker": "s", "ms": 7, "ls": "", "zorder": 5},
+    "tried": {"color": GREY, "marker": "o", "ms": 5, "mfc": "white", "ls": "", "zorder": 4},
+    "forecast": {"color": ORANGE, "marker": "^", "ms": 4.5, "ls": "--", "lw": 1.3},
+    "ceiling": {"color": GREY, "marker": "", "ls": ":", "lw": 1.6},
+}
+_COLOURS = (BLUE, ORANGE, "#00795c", "#a2478a", INK, "#4aa3d8", "#8a7a00")
+_MARKERS = "oDvP^Xs*<>"
+
+
+def draw_plot(plot: Plot, narrow: bool = False) -> Figure:
+    """`narrow` is for a phone: the same size of text, with the key underneath."""
+    shown = [each for each in plot.series if each.points]
+    size = (3.6, 3.3 + 0.22 * len(shown)) if narrow else (8.8, 3.8)
+    figure = Figure(figsize=size, layout="constrained", facecolor="white")
+    axes = figure.add_subplot()
+    style_axes(axes, plot.x_label, plot.y_label)
+    others = zip(itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
+    for each in shown:
+        if not (style := _STYLES.get(each.role)):
+            colour, marker = next(others)
+            style = {"color": colour, "marker": marker, "ms": 5.5, "lw": 1.4}
+            style |= {"ls": "-"} if each.role == "line" else {"ls": "", "alpha": 0.75}
+        _draw_series(axes, each, style)
+    _draw_guides(axes, plot)
+    axes.xaxis.set_major_locator(MaxNLocator(5 if narrow else 8, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    if plot.y_is_percent:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    add_key(figure, axes, "outside lower left" if narrow else "outside right upper")
+    return figure
+
+
+def style_axes(axes: Axes, x_label: str, y_label: str) -> None:
+    axes.set_facecolor("white")
+    axes.set_xlabel(x_label, **TEXT)
+    axes.set_ylabel(y_label, **TEXT)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(colors=GREY, labelsize=9, length=3)
+
+
+def add_key(figure: Figure, axes: Axes, where: str, columns: int = 1) -> None:
+    figure.legend(
+        *axes.get_legend_handles_labels(),
+        loc=where,
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+        labelcolor=INK,
+        labelspacing=0.7,
+    )
+
+
+def ends(coordinates: Sequence[Coordinate]) -> np.ndarray:
+    """Three rows: the values, the low ends and the high ends."""
+    return np.array(
+        [
+            [each[end] if isinstance(each, dict) else each for each in coordinates]
+            for end in ("value", "low", "high")
+        ],
+        dtype=float,
+    )
+
+
+def shortened(name: str) -> str:
+    return name if len(name) <= 28 else f"{name[:17]}…{name[-10:]}"
+
+
+def data_url(figure: Figure) -> str:
+    """The same SVG for the same figure."""
+    text = io.StringIO()
+    FigureCanvasSVG(figure).print_svg(text, metadata={"Date": None, "Creator": None})
+    # Matplotlib's ids are random unless a global setting is changed, so they are renumbered.
+    numbers: dict[str, int] = {}
+    svg = re.sub(
+        r'(?<=[#"])[mp][0-9a-f]{10}\b',
+        lambda found: f"n{numbers.setdefault(found[0], len(numbers))}",
+        text.getvalue(),
+    )
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def _draw_series(axes: Axes, series: Series, style: dict[str, Any]) -> None:
+    (x, x_low, x_high), (y, y_low, y_high) = map(ends, zip(*series.points, strict=True))
+    # The ceiling runs on to an advantage of 1, which would squeeze the rest into a corner.
+    if series.role == "ceiling" and axes.lines and (x > axes.dataLim.x1).any():
+        last = max(axes.dataLim.x1, 0.1)
+        x, y = np.append(x[x < last], last), np.append(y[x < last], np.interp(last, x, y))
+    axes.plot(x, y, label=series.label, **style)
+    if series.role == "forecast":
+        axes.fill_between(x, y_low, y_high, color=style["color"], alpha=0.12, lw=0)
+    elif series.role != "ceiling":
+        axes.hlines(y, x_low, x_high, color=style["color"], lw=1.1)
+        axes.vlines(x, y_low, y_high, color=style["color"], lw=1.1)
+
+
+def _draw_guides(axes: Axes, plot: Plot) -> None:
+    axes.grid(color=RULE, lw=0.6)
+    axes.set_axisbelow(True)
+    axes.update_datalim([(0, 0)], updatey=not plot.y_is_percent)
+    for budget, line in ((plot.x_budget, axes.axvline), (plot.y_budget, axes.axhline)):
+        if budget is not None:
+            line(budget, color=INK, lw=1.1, label=f"Budget, {budget:g}")
+    if plot.chance is not None:
+        axes.axhline(plot.chance, color=GREY, lw=0.9, ls="-.", label="Guessing")
+    axes.autoscale_view()
