@@ -30,8 +30,8 @@ def fit_codebook(sample: Sample, n_cells: int, dim: int, seed: int) -> Codebook:
     if not prices.isfinite().all():
         raise FloatingPointError("The embedding hider's codebook diverged.")
 
-    used, cells = (2 * points @ centres.T - sample.chances @ prices).argmax(1).unique(
-        return_inverse=True
+    used, cells = (
+        (2 * points @ centres.T - sample.chances @ prices).argmax(1).unique(return_inverse=True)
     )
     held = one_hot(cells).float()
     tolerance = _TOLERANCE_PER_BIT * math.log2(n_cells)

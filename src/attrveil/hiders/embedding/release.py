@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from attrveil.core.stage import State
 from attrveil.nn.network import run_module
 
+_BATCH = 512  # rows; each is compared with every grid line
+
 
 @dataclass(eq=False)
 class Frozen(nn.Module):
@@ -62,20 +64,21 @@ def transported(
 
 @dataclass(eq=False)
 class Grid(Frozen):
-    """Moves the coordinates, and rounds them to a grid."""
+    """Moves the coordinates, and counts the grid lines that each has passed."""
 
     first: Tensor
     bias: Tensor
     gain: Tensor
     second: Tensor
-    origin: Tensor
-    spacing: Tensor
-    output: Tensor  # from grid positions to outputs
+    lines: Tensor  # hidden classes x coordinates x grid lines
+    output: Tensor  # from levels to outputs
+    output_bias: Tensor
 
     def forward(self, coordinates: Tensor, chances: Tensor) -> Tensor:
         moved = transported(coordinates, chances, self.first, self.bias, self.gain, self.second)
-        # Not round(), whose negative zero would give away the sign of what it rounded off.
-        return ((moved - self.origin) / self.spacing + 0.5).floor() @ self.output
+        lines = (chances @ self.lines.flatten(1)).unflatten(1, self.lines.shape[1:])
+        levels = (moved[:, :, None] > lines).double().sum(2)
+        return levels @ self.output + self.output_bias
 
 
 @dataclass(eq=False)
@@ -113,7 +116,8 @@ class Embedding:
         return type(self.module.head).__name__.lower()
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        return run_module(self.module, x)
+        starts = range(0, max(len(x), 1), _BATCH)
+        return np.concatenate([run_module(self.module, x[i : i + _BATCH]) for i in starts])
 
     def state(self) -> State:
         tensors = {name: value.numpy() for name, value in self.module.state_dict().items()}

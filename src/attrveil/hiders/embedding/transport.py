@@ -14,17 +14,13 @@ from attrveil.hiders.embedding.summary import Sample
 from attrveil.nn.stack import StackedMLP, anneal, seeded
 
 _RUNS = 3
-_MAX_STEPS = 800
+_MAX_STEPS = 2_000
 _BATCH = 384
 _UNITS = 256
-_CRITIC_UNITS = 512  # a wide, shallow critic left less to fresh attackers than a deep one
+_CRITIC_UNITS = 512  # in one layer: a deep critic fits the people in the sample, not the classes
 _CRITIC_STEPS = 2
 _BLUR = 0.3  # noise on what the critic sees, so that it cannot chase single rows
 _PRESSURE = 2.0  # the weight of the critic's evidence against squared displacement
-_TILT = 0.0
-_CRATE = 1e-2
-_CDECAY = 0.1
-_IMP = 0.0
 
 
 class Transport(NamedTuple):
@@ -38,7 +34,8 @@ class Transport(NamedTuple):
 
 def fit_transport(sample: Sample, seed: int) -> Transport:
     """The mean displacement of a few runs, in which each run's own quirks cancel."""
-    steps = min(_MAX_STEPS, 10 + len(sample.labels) // 4)
+    n_rows = len(sample.labels)
+    steps = min(_MAX_STEPS, n_rows // 2, round(8 * math.sqrt(n_rows)))
     runs = []
     with progress("Matching the hidden classes", _RUNS) as advance:
         for run in range(_RUNS):
@@ -68,10 +65,8 @@ def _train(sample: Sample, steps: int, seed: int) -> Transport:
     )
     critic = StackedMLP([width, _CRITIC_UNITS, n_classes], [seed]).to(device)
     mover = _optimiser([each.requires_grad_() for each in weights], 4e-3, 0.01)
-    learner = _optimiser(list(critic.parameters()), _CRATE, _CDECAY)
-    rel = sample.importance / sample.importance.median()
-    blur = _BLUR * rel**-_TILT
-    imp = rel**_IMP
+    learner = _optimiser(list(critic.parameters()), 1e-2, 0.4)
+    stiffness = (sample.importance / sample.importance.median()).sqrt()
 
     # Rare classes are drawn more often, so that balancing them gives no row a huge weight.
     counts = labels.bincount()
@@ -87,15 +82,16 @@ def _train(sample: Sample, steps: int, seed: int) -> Transport:
         moved = moved - moved.mean(0)
         moved = moved * (moved.square().mean(0) + 1e-6).rsqrt()
         for _ in range(_CRITIC_STEPS):
-            logits = critic(moved.detach() + blur * normal(size, width))[0]
+            logits = critic(moved.detach() + _BLUR * normal(size, width))[0]
             learner.zero_grad()
             (cross_entropy(logits, truth, reduction="none") * weight).mean().backward()
             learner.step()
-        logits = critic(moved + blur * normal(size, width), frozen=True)[0]
+        logits = critic(moved + _BLUR * normal(size, width), frozen=True)[0]
         # Linear in the logits, so the push does not fade on rows that the critic is sure of.
         evidence = logits.gather(1, truth[:, None])[:, 0] - logits.mean(1)
+        displacement = ((moved - before).square() * stiffness).mean()
         mover.zero_grad()
-        (((moved - before).square() * imp).mean() + _PRESSURE * (evidence * weight).mean()).backward()
+        (displacement + _PRESSURE * (evidence * weight).mean()).backward()
         mover.step()
     return Transport(*(each.detach() for each in weights))
 
