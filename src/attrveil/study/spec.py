@@ -1,0 +1,221 @@
+"""A study's TOML file, read and checked."""
+
+import math
+import os
+import string
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from attrveil.core import limits
+from attrveil.core.errors import InputError, unknown_name
+from attrveil.data.bundled import ADULT_PATH
+from attrveil.data.options import as_names
+from attrveil.hiders.registry import HIDERS
+from attrveil.workflows.method import Request, choose_method
+from attrveil.workflows.options import one_of
+
+PROTOCOLS = ("strict", "paper", "paper_then_strict")
+NATURAL = "natural"
+
+_NAMES = (str, list)
+_STUDY_KEYS: dict[str, Any] = {
+    **dict.fromkeys(("name", "view", "metric"), str),
+    **dict.fromkeys(("datasets", "hiders", "protocols", "seeds"), list),
+    **dict.fromkeys(("imposed_sr", "cell_ratios"), list),
+    "measure_fr": bool,
+}
+_DATA_OPTIONS: dict[str, Any] = {
+    **dict.fromkeys(("features", "text", "images", "image_column", "group", "split"), str),
+    **dict.fromkeys(("separator", "decimal", "encoding", "sheet", "backbone", "pooling"), str),
+    **dict.fromkeys(("skip_bad_images", "budget_covers_pooling"), bool),
+    **dict.fromkeys(("drop", "names"), _NAMES),
+    "lfw_threshold": (int, float),
+    "bins": (int, dict),
+    "input_size": int,
+}
+_DATA_KEYS = {"name": str, "data": str, "keep": _NAMES, "hide": _NAMES, "pairs": list}
+_HIDER_KEYS = {"method": str, "lambdas": list, "budgets": list, "dim": int}
+
+Pair = tuple[tuple[str, ...], tuple[str, ...]]  # the columns to keep, and those to hide
+Ratio = float | tuple[float, ...] | None  # an SR, a ratio of the cells, or the natural rows
+
+
+@dataclass(frozen=True, eq=False)
+class DataSpec:
+    name: str
+    source: Path
+    options: dict[str, Any]
+    pairs: tuple[Pair, ...]
+
+
+@dataclass(frozen=True)
+class HiderSpec:
+    method: str
+    lambdas: tuple[float, ...]
+    budgets: tuple[float, ...]
+    dim: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    name: str
+    datasets: tuple[DataSpec, ...]
+    hiders: tuple[HiderSpec, ...]
+    protocols: tuple[str, ...]
+    ratios: tuple[Ratio, ...]
+    seeds: tuple[int, ...]
+    measure_fr: bool
+    written: dict[str, Any]  # as in the file, less the folders of its paths
+
+    @property
+    def n_trials(self) -> int:
+        pairs = sum(len(each.pairs) for each in self.datasets)
+        settings = sum(len(each.lambdas or each.budgets) or 1 for each in self.hiders)
+        return pairs * settings * len(self.protocols) * len(self.ratios) * len(self.seeds)
+
+
+def read_spec(path: Path) -> Spec:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the spec {path} ({error.strerror}).") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend it.") from error
+    _check_keys(table, _STUDY_KEYS, "the study", required=("datasets", "hiders"))
+    shared = {
+        "view": one_of("view", table.get("view"), ("overall", "beyond_target")),
+        "metric": one_of("metric", table.get("metric"), ("balanced", "accuracy")),
+    }
+    datasets = tuple(_data(each, path.parent, shared) for each in table["datasets"])
+    if len({each.name for each in datasets}) < len(datasets):
+        raise InputError("Two data sets have the same name. Give each its own `name`.")
+    srs = _axis(table, "imposed_sr", _is_sr, f"numbers from 0 to 1, or '{NATURAL}'")
+    cells = _axis(table, "cell_ratios", _is_ratio, "lists such as [1, 3, 3, 1], none negative")
+    ratios: list[Ratio] = [None if each == NATURAL else float(each) for each in srs]
+    ratios += [tuple(map(float, each)) for each in cells]
+    protocols = [one_of("protocol", each, PROTOCOLS) for each in table.get("protocols", [None])]
+    spec = Spec(
+        name=table.get("name", path.stem),
+        datasets=datasets,
+        hiders=tuple(dict.fromkeys(map(_hider, table["hiders"]))),
+        protocols=tuple(dict.fromkeys(protocols)),
+        ratios=tuple(dict.fromkeys(ratios or [None])),
+        seeds=tuple(dict.fromkeys(_axis(table, "seeds", _is_seed, "whole numbers from 0") or [0])),
+        measure_fr=table.get("measure_fr", True),
+        written={**table, "datasets": [_without_folders(each) for each in table["datasets"]]},
+    )
+    _check_size(spec.n_trials)
+    if "paper_then_strict" in spec.protocols and not all(each.lambdas for each in spec.hiders):
+        raise InputError(
+            "The protocol paper_then_strict audits the paper's encoders, so every hider must be "
+            "adversarial, with `lambdas`. Put the other hiders in a study of their own."
+        )
+    return spec
+
+
+def _data(table: Any, folder: Path, shared: Mapping[str, str]) -> DataSpec:
+    _check_keys(table, _DATA_KEYS | _DATA_OPTIONS, "a data set", required=("data",))
+    options = {key: value for key, value in table.items() if key in _DATA_OPTIONS}
+    for key in ("features", "images"):  # an empty variable leaves the option out
+        if given := _expanded(options.pop(key, "")):
+            options[key] = (folder / Path(given).expanduser()).resolve()
+    if not (given := _expanded(table["data"])):
+        raise InputError(f"The path {table['data']} is empty. Set it to a table or a face folder.")
+    source = ADULT_PATH if given == "adult" else (folder / Path(given).expanduser()).resolve()
+    return DataSpec(table.get("name", source.stem), source, {**options, **shared}, _pairs(table))
+
+
+def _pairs(table: Mapping[str, Any]) -> tuple[Pair, ...]:
+    listed = _axis(table, "pairs", _is_pair, 'pairs such as ["income", "sex"]')
+    pairs = [(tuple(as_names(keep)), tuple(as_names(hide))) for keep, hide in listed]
+    keeps, hides = (as_names(table.get(role)) for role in ("keep", "hide"))
+    _check_size(len(keeps) * (len(hides) - 1))
+    pairs += [((keep,), (hide,)) for hide in hides for keep in keeps if keep != hide]
+    if not pairs or bool(keeps) != bool(hides):
+        raise InputError("Give each data set both `keep` and `hide`, or a list of `pairs`.")
+    return tuple(dict.fromkeys(pairs))
+
+
+def _hider(table: Any) -> HiderSpec:
+    _check_keys(table, _HIDER_KEYS, "a hider", required=("method",))
+    method = one_of("method", table["method"], tuple(HIDERS))
+    lambdas, budgets = (
+        tuple(dict.fromkeys(map(float, _axis(table, key, _is_share, "numbers from 0 to 1"))))
+        for key in ("lambdas", "budgets")
+    )
+    if lambdas and method != "adversarial":
+        raise InputError(f"Only the adversarial hider has `lambdas`. Give {method} `budgets`.")
+    if method == "adversarial" and bool(lambdas) == bool(budgets):
+        raise InputError("Give the adversarial hider either `lambdas` or `budgets`.")
+    choose_method(Request(method, dim=table.get("dim")), keeps=True, protocol=None)
+    return HiderSpec(method, lambdas, budgets, table.get("dim"))
+
+
+def _check_keys(table: Any, types: Mapping[str, Any], what: str, required: Collection[str]) -> None:
+    if not isinstance(table, dict):
+        raise InputError(f"{table!r} is not {what}. Write [[datasets]] and [[hiders]] tables.")
+    for key, value in table.items():
+        if key not in types:
+            raise unknown_name(f"key for {what}", key, types)
+        kinds = types[key] if isinstance(types[key], tuple) else (types[key],)
+        if type(value) not in kinds:
+            expected = " or ".join(each.__name__ for each in kinds)
+            raise InputError(f"`{key}` is {value!r}. Give a value of type {expected}.")
+        if value == []:
+            raise InputError(f"`{key}` is empty. Give it a value, or leave it out.")
+    if absent := [key for key in required if key not in table]:
+        raise InputError(f"The spec has no `{absent[0]}` for {what}. Add it.")
+
+
+def _axis(table: Mapping[str, Any], key: str, valid: Callable[[Any], bool], hint: str) -> list[Any]:
+    values = table.get(key, [])
+    if wrong := [each for each in values if not valid(each)]:
+        raise InputError(f"`{key}` holds {wrong[0]!r}. Give {hint}.")
+    return values
+
+
+def _check_size(n_trials: int) -> None:
+    if n_trials > limits.MAX_TRIALS:
+        raise InputError(
+            f"The grid has at least {n_trials:,} trials, and the limit is {limits.MAX_TRIALS:,}. "
+            "Divide it into several studies."
+        )
+
+
+def _is_share(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= 1
+
+
+def _is_sr(value: Any) -> bool:
+    return value == NATURAL or _is_share(value)
+
+
+def _is_seed(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_ratio(value: Any) -> bool:
+    numbers = isinstance(value, list) and all(type(each) in (int, float) for each in value)
+    return numbers and all(0 <= each < math.inf for each in value) and any(value)
+
+
+def _is_pair(value: Any) -> bool:
+    two = isinstance(value, list) and len(value) == 2
+    return two and all(isinstance(each, _NAMES) and each for each in value)
+
+
+def _expanded(text: str) -> str:
+    try:
+        return string.Template(text).substitute(os.environ)
+    except KeyError as error:
+        raise InputError(f"The spec uses ${error.args[0]}, which is not set. Set it.") from error
+    except ValueError as error:
+        raise InputError(f"The path {text} has a stray $. Write $$ for a dollar sign.") from error
+
+
+def _without_folders(table: Mapping[str, Any]) -> dict[str, Any]:
+    paths = ("data", "features", "images")
+    return {key: Path(value).name if key in paths else value for key, value in table.items()}

@@ -1,0 +1,125 @@
+"""The attribute pairs of a study: read and checked here, and sent to workers as arrays."""
+
+import hashlib
+import json
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from attrveil.auditing.auditor import AuditSettings
+from attrveil.core.dataset import Dataset, Inputs
+from attrveil.core.digests import input_digests
+from attrveil.core.errors import InputError
+from attrveil.core.progress import progress
+from attrveil.features.featuriser import BackboneOptions, featurise
+from attrveil.study.spec import DataSpec, Spec
+from attrveil.workflows.options import Options
+from attrveil.workflows.workspace import open_workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A pair's rows without their inputs, which pairs share."""
+
+    data: Dataset
+    settings: AuditSettings
+    doubts: list[str]
+
+
+@dataclass(eq=False)
+class Source:
+    """Inputs as they were read."""
+
+    raw: Inputs
+    backbone: BackboneOptions
+
+    @cached_property
+    def digest(self) -> str:
+        columns = list(self.raw.values) if self.raw.kind == "table" else None
+        return digest(self.raw.kind, columns, vars(self.backbone), input_digests(self.raw))
+
+    def portable(self, device: torch.device, executor: Executor | None) -> tuple[Inputs, list[str]]:
+        """Inputs that need no files and no backbone, and the warnings from making them."""
+        if self.raw.kind not in ("images", "text"):
+            return self.raw, []
+        # Each trial standardises again on its own training rows, which undoes this scaling.
+        rows = np.arange(len(self.raw))
+        featuriser, x = featurise(self.raw, rows, self.backbone, device, executor)
+        return Inputs("vectors", x), list(featuriser.warnings)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One attribute pair of one data set."""
+
+    dataset: str
+    keep: str
+    hide: str
+    labels: Labels = field(repr=False)
+    source: Source = field(repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of everything in the data that a trial's figures depend on. Paths are no part of it."""
+        data, settings = self.labels.data, self.labels.settings
+        attributes = (*data.keep, *data.hide)
+        return digest(
+            self.source.digest,
+            [len(data.keep), *((each.name, each.classes) for each in attributes)],
+            [settings.view, settings.metric, settings.budget_covers_pooling],
+            *(each.codes for each in attributes),
+            data.groups,
+            data.is_test,
+        )
+
+
+def read_subjects(spec: Spec) -> list[Subject]:
+    """Every pair is opened before anything trains, so that a wrong name is refused at once."""
+    subjects = []
+    n_pairs = sum(len(each.pairs) for each in spec.datasets)
+    with progress(f"{spec.n_trials:,} trials: reading the data", n_pairs) as advance:
+        for dataset in spec.datasets:
+            sources: dict[str, Source] = {}
+            for keep, hide in dataset.pairs:
+                try:
+                    subjects.append(_subject(dataset, keep, hide, sources))
+                except InputError as error:
+                    raise InputError(f"Data set '{dataset.name}': {error}") from error
+                advance(1)
+    return subjects
+
+
+def digest(*parts: Any) -> str:
+    """Of JSON values and arrays."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            part = hashlib.sha256(part.astype("<u8").tobytes()).hexdigest()
+        hashed.update(json.dumps(part, sort_keys=True).encode() + b"\n")
+    return hashed.hexdigest()[:32]
+
+
+def _subject(
+    dataset: DataSpec, keep: tuple[str, ...], hide: tuple[str, ...], sources: dict[str, Source]
+) -> Subject:
+    options = cast(Options, {**dataset.options, "device": "cpu"})
+    workspace = open_workspace(dataset.source, keep, hide, options)
+    data, inputs = workspace.data, workspace.inputs
+    backbone = BackboneOptions(
+        options.get("backbone"), options.get("input_size"), options.get("pooling")
+    )
+    if inputs.kind not in ("images", "text") and backbone != BackboneOptions():
+        raise InputError("`backbone`, `input_size` and `pooling` are for images and text.")
+    # Pairs of a data set have the same inputs if they have the same rows and columns.
+    which = digest(data.source_rows, list(inputs.values) if inputs.kind == "table" else None)
+    return Subject(
+        dataset.name,
+        " + ".join(each.name for each in data.keep),
+        " + ".join(each.name for each in data.hide),
+        Labels(replace(data, inputs=None), workspace.settings, workspace.doubts),
+        sources.setdefault(which, Source(inputs, backbone)),
+    )

@@ -1,0 +1,186 @@
+"""Where jobs run: in this process, on local Dask workers, or on an existing Dask cluster."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from attrveil.core.errors import InputError, require
+from attrveil.core.progress import progress
+from attrveil.nn.device import resolve_device
+from attrveil.study.bench import forget_bench
+from attrveil.study.store import TRIAL_FORMAT
+from attrveil.study.trial import versions
+
+MAX_WORKERS = 256
+_LOOPBACK = "127.0.0.1"
+_ROUNDS = 3  # how often jobs are sent when the workers that held their data have all gone
+
+Call = tuple[Any, ...]  # a small first argument, then the large ones that calls share
+Finished = Iterator[tuple[int, Any]]  # a call's number, and its result or its exception
+
+
+@dataclass(frozen=True)
+class Here:
+    device: torch.device
+    executor: None = None
+    warnings: tuple[str, ...] = ()
+
+    def run(self, function: Callable[..., Any], calls: Sequence[Call]) -> Finished:
+        threads = torch.get_num_threads()
+        try:
+            with threadpool_limits(1):
+                for index, call in enumerate(calls):
+                    yield index, function(*call)
+        finally:
+            torch.set_num_threads(threads)
+            forget_bench()
+
+
+@dataclass(frozen=True)
+class OnDask:
+    client: Any
+    device: torch.device  # as a worker sees it
+    warnings: tuple[str, ...]
+
+    @property
+    def executor(self) -> Executor:
+        return self.client.get_executor(pure=False)
+
+    def run(self, function: Callable[..., Any], calls: Sequence[Call]) -> Finished:
+        """Dask reruns a dead worker's jobs, but cannot remake scattered data that it has lost."""
+        waiting = list(range(len(calls)))
+        for rounds_left in reversed(range(_ROUNDS)):
+            lost = []
+            for index, result in self._round(function, calls, waiting):
+                if isinstance(result, CancelledError) and rounds_left:
+                    lost.append(index)
+                else:
+                    yield index, result
+            if not (waiting := sorted(lost)):
+                break
+        self.client.run(forget_bench, on_error="ignore")
+
+    def _round(
+        self, function: Callable[..., Any], calls: Sequence[Call], indices: list[int]
+    ) -> Finished:
+        client, distributed = self.client, require("distributed", "cluster")
+        _await_worker(client)
+        large = {id(each): each for index in indices for each in calls[index][1:]}
+        # Without hashing, a second study of the same data cannot release this one's copy.
+        sent = client.scatter(list(large.values()), broadcast=True, hash=False) if large else []
+        remote = dict(zip(large, sent, strict=True))
+        arguments = [(calls[i][0], *(remote[id(each)] for each in calls[i][1:])) for i in indices]
+        futures = client.map(function, *zip(*arguments, strict=True), pure=False)
+        numbers = {future.key: index for future, index in zip(futures, indices, strict=True)}
+        for future, result in distributed.as_completed(
+            futures, with_results=True, raise_errors=False
+        ):
+            if future.status == "error":
+                result = result[1]  # of (type, exception, traceback)
+            if isinstance(result, CancelledError) and client.status != "running":
+                raise ConnectionError("The connection to the Dask scheduler was lost")
+            yield numbers[future.key], result
+            future.release()
+
+
+Venue = Here | OnDask
+
+
+def check_venue(workers: int | None, scheduler: str | None, device: str) -> None:
+    if workers is not None and scheduler is not None:
+        raise InputError("Give --workers to start a cluster or --scheduler to join one, not both.")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"--workers is {workers}. Give a number from 1 to {MAX_WORKERS}.")
+    if scheduler is None:
+        resolve_device(device)
+    if workers is not None or scheduler is not None:
+        require("distributed", "cluster")
+
+
+@contextmanager
+def open_venue(workers: int | None, scheduler: str | None, device: str) -> Iterator[Venue]:
+    if workers is None and scheduler is None:
+        yield Here(resolve_device(device))
+        return
+    distributed = require("distributed", "cluster")
+    with ExitStack() as opened:
+        address = scheduler
+        if workers is not None:
+            with progress("Starting workers", 1):
+                address = opened.enter_context(_local_cluster(workers, device))
+        try:
+            client = opened.enter_context(distributed.Client(address, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {scheduler} ({error}). Start one with "
+                "`dask scheduler`, and give the address that it prints."
+            ) from error
+        yield _joined(client, "cuda" if workers and device.startswith("cuda") else device)
+
+
+def worker_environments(workers: int, device: str) -> list[dict[str, str]]:
+    """One thread for each local worker, and one GPU, dealt in turn."""
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    chosen = resolve_device(device)
+    if chosen.type == "cpu":
+        return [threads] * workers
+    numbers = range(torch.cuda.device_count()) if chosen.index is None else [chosen.index]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = [visible.split(",")[number] if visible else str(number) for number in numbers]
+    return [{**threads, "CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(workers)]
+
+
+def _local_cluster(workers: int, device: str) -> Any:
+    """LocalCluster cannot give each worker its own environment, so this spells it out."""
+    distributed = require("distributed", "cluster")
+    # Even with the dashboard off, each process serves HTTP, so that address is pinned too.
+    private = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    options = {**private, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    return distributed.SpecCluster(
+        {
+            number: {"cls": distributed.Nanny, "options": {**options, "env": environment}}
+            for number, environment in enumerate(worker_environments(workers, device))
+        },
+        scheduler={"cls": distributed.Scheduler, "options": {**private, "port": 0}},
+        silence_logs=logging.ERROR,
+    )
+
+
+def _joined(client: Any, device: str) -> OnDask:
+    _await_worker(client)
+    ours = (versions()["attrveil"], TRIAL_FORMAT)
+    fix = f"Install attrveil {ours[0]} on the scheduler and on every worker."
+    try:
+        found = client.run(_introduce, device)
+    except ImportError as error:
+        raise InputError(f"A worker cannot import attrveil ({error}). {fix}") from error
+    if any(theirs != ours for theirs, _ in found.values()):
+        raise InputError(f"A worker has another version of attrveil. {fix}")
+    warnings = []
+    if len(devices := {each for _, each in found.values()}) > 1:
+        warnings.append(
+            "Only some workers have a GPU, so all used their CPU. Start workers of one kind."
+        )
+    if max(client.nthreads().values(), default=1) > 1:
+        warnings.append(
+            "Some workers have several threads, which slow one another down. Start more workers "
+            "instead, with --nthreads 1."
+        )
+    return OnDask(client, devices.pop() if len(devices) == 1 else torch.device("cpu"), (*warnings,))
+
+
+def _introduce(device: str) -> tuple[tuple[str, int], torch.device]:
+    return (versions()["attrveil"], TRIAL_FORMAT), resolve_device(device)
+
+
+def _await_worker(client: Any) -> None:
+    if not client.nthreads():
+        with progress("Waiting for a worker", 1):
+            client.wait_for_workers(1)
