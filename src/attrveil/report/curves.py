@@ -36,7 +36,7 @@ def _audit_plots(result: Json) -> dict[str, Plot]:
     kept = _worst_kept(view)
     outlook = _outlook(result, len(view["kept"]))
     rivals = [
-        series(each["name"], "dots", (each["overall"]["advantage"], _accuracy(each["overall"])))
+        series(each["name"], "rival", (each["overall"]["advantage"], _accuracy(each["overall"])))
         for each in result.get("comparison", ())
         if each["own_adversary_accuracy"] is not None
     ]
@@ -143,14 +143,14 @@ def _diagnose_plots(result: Json) -> dict[str, Plot]:
 
 
 def _outlook(result: Json, n_kept: int) -> list[Series]:
-    """The ceiling is a mean over the kept attributes, so it does not bound the worst of several."""
+    """With several kept attributes, neither curve follows any one of them, so both are empty."""
     forecast, ceiling = (
-        [(point["advantage"], _accuracy(point)) for point in result.get(key, ())]
+        [(point["advantage"], _accuracy(point)) for point in result.get(key, ()) if n_kept == 1]
         for key in ("forecast", "ceiling")
     )
     return [
         series("Forecast for the code hider", "forecast", *forecast),
-        series("Ceiling set by the labels", "ceiling", *(ceiling if n_kept == 1 else ())),
+        series("Ceiling set by the labels", "ceiling", *ceiling),
     ]
 
 

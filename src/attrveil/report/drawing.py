@@ -2,7 +2,6 @@
 
 import base64
 import io
-import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from attrveil.report.plot import Coordinate, Plot, Series
 
@@ -21,9 +20,13 @@ TEXT: dict[str, Any] = {"color": INK, "fontsize": 9.5, "parse_math": False, "use
 _STYLES: dict[str, dict[str, Any]] = {
     "release": {"color": BLUE, "marker": "o", "ms": 9, "mec": "white", "ls": "", "zorder": 6},
     "unprotected": {"color": INK, "marker": "s", "ms": 7, "ls": "", "zorder": 5},
+    "rival": {"color": "#a2478a", "marker": "D", "ms": 6.5, "ls": "", "zorder": 5},
     "tried": {"color": GREY, "marker": "o", "ms": 5, "mfc": "white", "ls": "", "zorder": 4},
     "forecast": {"color": ORANGE, "marker": "^", "ms": 4.5, "ls": "--", "lw": 1.3},
     "ceiling": {"color": GREY, "marker": "", "ls": ":", "lw": 1.6},
+    "line": {"ls": "-"},
+    "dashes": {"ls": "--", "mfc": "white"},
+    "dots": {"ls": "", "alpha": 0.7},
 }
 _COLOURS = (BLUE, ORANGE, "#00795c", "#a2478a", INK, "#4aa3d8", "#8a7a00")
 _MARKERS = "oDvP^Xs*<>"
@@ -32,22 +35,25 @@ _MARKERS = "oDvP^Xs*<>"
 def draw_plot(plot: Plot, narrow: bool = False) -> Figure:
     """`narrow` is for a phone: the same size of text, with the key underneath."""
     shown = [each for each in plot.series if each.points]
-    size = (3.6, 3.3 + 0.22 * len(shown)) if narrow else (8.8, 3.8)
+    key_height = 0.23 * len(shown)
+    size = (3.6, 3.3 + key_height) if narrow else (8.8, max(3.8, 0.5 + key_height))
     figure = Figure(figsize=size, layout="constrained", facecolor="white")
     axes = figure.add_subplot()
     style_axes(axes, plot.x_label, plot.y_label)
-    others = zip(itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
+    # Empty series take their turn too, so that a method looks the same in each of a page's charts.
+    turns = [each.family or each.label for each in plot.series if "color" not in _STYLES[each.role]]
     for each in shown:
-        if not (style := _STYLES.get(each.role)):
-            colour, marker = next(others)
-            style = {"color": colour, "marker": marker, "ms": 5.5, "lw": 1.4}
-            style |= {"ls": "-"} if each.role == "line" else {"ls": "", "alpha": 0.75}
+        style = _STYLES[each.role]
+        if "color" not in style:
+            turn = list(dict.fromkeys(turns)).index(each.family or each.label)
+            colour, marker = _COLOURS[turn % len(_COLOURS)], _MARKERS[turn % len(_MARKERS)]
+            style = {"color": colour, "marker": marker, "ms": 5.5, "lw": 1.4, **style}
         _draw_series(axes, each, style)
     _draw_guides(axes, plot)
     axes.xaxis.set_major_locator(MaxNLocator(5 if narrow else 8, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if plot.y_is_percent:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     add_key(figure, axes, "outside lower left" if narrow else "outside right upper")
     return figure
 
@@ -112,8 +118,9 @@ def _draw_series(axes: Axes, series: Series, style: dict[str, Any]) -> None:
     if series.role == "forecast":
         axes.fill_between(x, y_low, y_high, color=style["color"], alpha=0.12, lw=0)
     elif series.role != "ceiling":
-        axes.hlines(y, x_low, x_high, color=style["color"], lw=1.1)
-        axes.vlines(x, y_low, y_high, color=style["color"], lw=1.1)
+        wide, tall = x_high > x_low, y_high > y_low
+        axes.hlines(y[wide], x_low[wide], x_high[wide], color=style["color"], lw=1.1)
+        axes.vlines(x[tall], y_low[tall], y_high[tall], color=style["color"], lw=1.1)
 
 
 def _draw_guides(axes: Axes, plot: Plot) -> None:

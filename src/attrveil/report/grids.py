@@ -12,6 +12,7 @@ from attrveil.report.wording import Json
 
 MAX_ATTRIBUTES = 80
 _MAX_NUMBERED_CELLS = 150
+_DARK = 0.72  # from this shade on, white text has more contrast than black
 # One hue from light to dark, so that it reads the same in grey.
 _SHADES = LinearSegmentedColormap.from_list("attrveil", ["#f6f8fb", "#7fabda", "#0b3568"])
 
@@ -30,7 +31,7 @@ class Grid:
     def shade(self, value: float) -> str:
         """The CSS of a cell."""
         share = float(np.clip(value / self.darkest, 0, 1))
-        return f"background:{to_hex(_SHADES(share))}" + (";color:#fff" if share > 0.7 else "")
+        return f"background:{to_hex(_SHADES(share))}" + (";color:#fff" if share > _DARK else "")
 
 
 def grids(result: Json) -> dict[str, Grid]:
@@ -56,7 +57,7 @@ def draw_grid(grid: Grid) -> Figure:
     for row, column in np.argwhere(np.isfinite(values)) if numbered else ():
         value = grid.values[row][column]
         label = f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
-        colour = {"color": "white"} if value > 0.7 * grid.darkest else {}
+        colour = {"color": "white"} if value > _DARK * grid.darkest else {}
         axes.text(column, row, label, ha="center", va="center", **TEXT | colour)
     return figure
 

@@ -6,7 +6,9 @@ from typing import Literal
 from attrveil.report.wording import Json
 
 Coordinate = Json | float  # a number, or an estimate with its interval
-Role = Literal["release", "unprotected", "tried", "forecast", "ceiling", "line", "dots"]
+Role = Literal[
+    "release", "unprotected", "rival", "tried", "forecast", "ceiling", "line", "dashes", "dots"
+]
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Series:
     label: str
     role: Role
     points: list[tuple[Coordinate, Coordinate]]
+    family: str = ""  # lines of one family share their colour and marker
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class Plot:
     y_is_percent: bool = False
 
 
-def series(label: str, role: Role, *points: tuple[Coordinate | None, Coordinate | None]) -> Series:
+def series(
+    label: str, role: Role, *points: tuple[Coordinate | None, Coordinate | None], family: str = ""
+) -> Series:
     """Undefined points are left out."""
-    return Series(label, role, [(x, y) for x, y in points if x is not None and y is not None])
+    defined = [(x, y) for x, y in points if x is not None and y is not None]
+    return Series(label, role, defined, family)

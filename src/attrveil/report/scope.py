@@ -27,7 +27,7 @@ def assurance(result: Json) -> tuple[str, str]:
             else f"On {rows}, the advantage could lie on either side of the budget."
         )
         return "Not shown", why
-    return "Not judged", f"The figures come from {rows}. Set --max-advantage to get a verdict."
+    return "Not judged", f"The figures come from {rows}. Set a budget to get a verdict."
 
 
 def pooled_excesses(result: Json) -> list[str]:
@@ -48,6 +48,10 @@ def not_covered(result: Json) -> dict[str, str]:
         limits["What the kept attribute gives away"] = (
             "Only what leaks on top of it is counted. Where the two go together, a recipient "
             "still learns about the hidden one."
+        )
+    elif informed := result["beyond_target"]["advantage"]:
+        limits["Someone who knows the kept attribute"] = (
+            f"On top of its true value, the release gives an advantage of {figure(informed)}."
         )
     if result["verdict"] != "certified":
         limits["Stronger attackers"] = "A better model, or one with more rows, may learn more."

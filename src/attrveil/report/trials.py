@@ -6,12 +6,20 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from attrveil.report.plot import Plot, Series, series
+from attrveil.report.plot import Plot, Role, Series, series
 from attrveil.report.wording import Json
 
 TASK = ("dataset", "keep", "hide")
 METHOD = ("method", "protocol")  # protocols differ in their attackers, so they are never pooled
-SETTING = ("setting", "budget", "imposed_sr")
+SETTING_NAMES = {
+    "setting": "lambda",
+    "budget": "budget",
+    "dim": "width",
+    "imposed_sr": "imposed SR",
+    "cell_ratio": "cell ratio",
+}
+SETTING = tuple(SETTING_NAMES)
+_LINES: tuple[tuple[str, Role], ...] = (("utility", "line"), ("advantage", "dashes"))
 _VERDICTS = ("exceeded", "inconclusive", "met", "certified", None)
 
 
@@ -46,43 +54,54 @@ def grouped(rows: Sequence[Json], fields: Sequence[str]) -> list[Group]:
     return [Group(dict(zip(fields, key, strict=True)), groups[key]) for key in order]
 
 
+def planned(result: Json) -> list[Json]:
+    """The rows, less any setting that a budget's search chose, which differs from seed to seed."""
+    return [row if row["budget"] is None else {**row, "setting": None} for row in result["rows"]]
+
+
+def is_beyond_target(result: Json) -> bool:
+    return result["spec"].get("view", "overall").strip().lower() != "overall"
+
+
 def study_plots(result: Json) -> dict[str, Plot]:
+    prefix, view = ("", "overall")
+    if is_beyond_target(result):
+        prefix, view = "beyond_target_", "beyond-target"
     methods = {
-        f"{group.key['method']}, {group.key['protocol']} protocol": group.rows
-        for group in grouped(result["rows"], METHOD)
+        f"{group.key['method']} ({group.key['protocol'].replace('_', ' ')})": group.rows
+        for group in grouped(planned(result), METHOD)
     }
 
     def dots(label: str, rows: list[Json]) -> Series:
-        groups = grouped(rows, TASK + SETTING)
-        return series(
-            label, "dots", *((g.middle("advantage"), g.middle("utility")) for g in groups)
-        )
+        points = [
+            (group.middle(f"{prefix}advantage"), group.middle(f"{prefix}utility"))
+            for group in grouped(rows, TASK + SETTING)
+        ]
+        return series(label, "dots", *points)
+
+    def line(label: str, field: str, measure: str, role: Role) -> Series:
+        groups = grouped(methods[label], [field])
+        points = [(group.key[field], group.middle(prefix + measure)) for group in groups]
+        return series(f"{measure.capitalize()}: {label}", role, *points, family=label)
 
     plots = {
         "frontier": Plot(
             "Utility against the attacker's advantage",
-            "One point for each task and setting: the median over seeds, in the overall view. "
-            "Up is more useful, and left is more private.",
+            f"One point for each task and setting: the median over seeds, in the {view} view. "
+            "Up is more useful, and left is more private. Brackets name the audit's protocol.",
             "Attacker's advantage",
             "Utility",
             [dots(label, rows) for label, rows in methods.items()],
         )
     }
-    for field, name in (("setting", "Setting"), ("budget", "Budget"), ("imposed_sr", "Imposed SR")):
-        lines = [
-            series(
-                f"{measure.capitalize()}: {label}",
-                "line",
-                *((group.key[field], group.middle(measure)) for group in grouped(rows, [field])),
-            )
-            for label, rows in methods.items()
-            for measure in ("utility", "advantage")
-        ]
-        if lines := [line for line in lines if len(line.points) > 1]:
+    for field in ("setting", "budget", "imposed_sr"):
+        name = SETTING_NAMES[field]
+        lines = [line(label, field, *kind) for label in methods for kind in _LINES]
+        if any(len(each.points) > 1 for each in lines):
             plots[f"by_{field}"] = Plot(
-                f"{name} against utility and advantage",
-                "Each point is the median of all the trials that share it, in the overall view.",
-                name,
+                f"Utility and advantage at each {name}",
+                f"Each point is the median of all the trials that share it, in the {view} view.",
+                name[0].upper() + name[1:],
                 "Utility or advantage",
                 lines,
             )

@@ -1,0 +1,130 @@
+import html
+import re
+
+import pytest
+
+from attrveil.report.page import render_page
+from attrveil.report.wording import verdict_sentences
+
+
+def section(page, name):
+    return re.search(rf'<section id="{name}">.*?</section>', page, re.S)[0]
+
+
+def text(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+
+
+def banner(page):
+    return text(re.search(r'<div class="banner .*?</div>', page, re.S)[0])
+
+
+def judged(result, verdict):
+    result["verdict"] = result["overall"]["hidden"][0]["verdict"] = verdict
+    return result
+
+
+@pytest.mark.parametrize(
+    ("verdict", "mark", "how_sure"),
+    [
+        ("certified", "✓", "Proved"),
+        ("met", "✓", "Measured only"),
+        ("exceeded", "✕", "Leak measured"),
+        ("inconclusive", "?", "Not shown"),
+        (None, "\N{EN DASH}", "Not judged"),
+    ],
+)
+def test_the_page_opens_with_the_verdict_and_only_a_pass_gets_a_tick(
+    results, verdict, mark, how_sure
+):
+    result = judged(results["fit"], verdict)
+    page = render_page(result)
+    opening = text(section(page, "verdict"))
+    assert banner(page) == f"{mark} {verdict_sentences(result)[0]}"
+    assert all(sentence in opening for sentence in verdict_sentences(result))
+    assert f"How sure {how_sure}" in opening
+    assert ("✓" in page) == (verdict in ("certified", "met"))
+    assert ("Stronger attackers" in opening) == (verdict != "certified")
+    assert ("This release is not certified" in page) == (verdict != "certified")
+    assert all(limit in opening for limit in ("Other attributes", "Side information", "Drift"))
+
+
+def test_a_pass_beyond_the_target_is_qualified_in_the_banner(results):
+    result = judged(results["fit"], "certified") | {"view": "beyond_target"}
+    said = banner(render_page(result))
+    assert said.startswith("! Certified")
+    assert "only what leaks on top of the kept attribute" in said
+
+
+def test_a_pooled_leak_that_the_verdict_did_not_count_is_in_the_banner(results):
+    result = judged(results["fit"], "certified")
+    result["overall"]["hidden"][0]["pooled_advantage"] = {"value": 0.8, "low": 0.7, "high": 0.9}
+    said = banner(render_page(result))
+    assert said.startswith("! Certified")
+    assert "0.800 (0.700 to 0.900)" in said
+
+
+def test_an_overall_verdict_gives_the_advantage_of_one_who_knows_the_kept_label(results):
+    results["fit"]["beyond_target"]["advantage"] = {"value": 0.777, "low": 0.7, "high": 0.8}
+    assert "an advantage of 0.777" in text(section(render_page(results["fit"]), "verdict"))
+
+
+def test_warnings_are_in_the_opening_section(any_result):
+    any_result["warnings"] = ["Mind the <gap>."]
+    assert "Mind the &lt;gap&gt;." in section(render_page(any_result), "verdict")
+
+
+def test_a_bound_is_rounded_up_and_comes_with_its_assumptions(results):
+    result = results["fit"]
+    result["overall"]["hidden"][0]["certificate"]["advantage"] = 0.0501
+    shown = text(section(render_page(result), "certificate"))
+    assert "0.051" in shown
+    assert all(each in shown for each in result["certificate"]["assumptions"])
+
+
+def test_lookup_is_called_the_best_attack_only_when_it_is_the_only_one(results):
+    result = results["fit"]
+    attackers = result["overall"]["hidden"][0]["attackers"]
+    shown = text(section(render_page(result), "attackers"))
+    assert all(each["name"] in shown for each in attackers)
+    assert "best possible attack" in shown
+    attackers[0]["after"] = attackers[0]["before"]
+    assert "best possible attack" not in render_page(result)
+
+
+def test_with_nothing_kept_the_page_says_so_and_shows_the_exposed_column(results):
+    page = render_page(results["nothing kept"])
+    assert "How useful the release is was not measured" in page
+    assert "site" in text(section(page, "exposed"))
+
+
+def test_the_page_holds_what_repeats_the_run(results):
+    run = results["fit"]["run"]
+    shown = text(section(render_page(results["fit"]), "repeat"))
+    assert all(each in shown for each in (run["labels_digest"], *run["versions"].values()))
+    assert "max_advantage 0.3" in shown
+
+
+def test_a_study_of_thousands_of_trials_counts_its_verdicts_and_stays_small(results):
+    study = results["study"]
+    verdicts = ["certified", "met", "met", "exceeded", "inconclusive", None]
+    study["rows"] = [
+        {**study["rows"][0], "seed": n, "budget": 0.1, "setting": n, "verdict": verdicts[n % 6]}
+        for n in range(6000)
+    ]
+    page = render_page(study)
+    opening = text(section(page, "verdict"))
+    assert "Within their budget 3,000 1,000 proved, and 2,000 only measured" in opening
+    assert "Not shown to be private 3,000" in opening
+    assert section(page, "tasks").count('scope="row"') == 1
+
+
+def test_a_study_whose_trials_all_failed_says_so(results):
+    failures = [{"trial": "seed 0", "error": "No <rows>."}]
+    page = render_page(results["study"] | {"rows": [], "failed": 1, "failures": failures})
+    assert "1 of the trials failed" in banner(page)
+    assert "No <rows>. seed 0" in text(section(page, "failures"))
+
+
+def test_the_same_result_gives_the_same_bytes(results):
+    assert render_page(results["fit"]) == render_page(results["fit"])
