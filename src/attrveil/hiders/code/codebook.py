@@ -10,9 +10,10 @@ from attrveil.hiders.code.forest import Forest
 from attrveil.hiders.code.posterior import Posterior, cell_log_chances
 from attrveil.nn.network import Network
 
-# Square roots tell unsure rows apart; logarithms rank the sure ones, which the budget may need split.
+# Square roots tell unsure rows apart; logarithms rank the sure ones, which a budget may need split.
 LOG_SCALE = 0.04
 LOG_FLOOR = -30.0
+_CHUNK = 8_192  # rows; with more, the network's hidden layer falls out of the processor's cache
 
 
 def coordinates(log_chances: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
@@ -37,6 +38,10 @@ class Codebook:
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         """One column of symbol numbers."""
+        chunks = np.array_split(x, 1 + len(x) // _CHUNK)
+        return np.concatenate([self._symbols_of(chunk) for chunk in chunks])
+
+    def _symbols_of(self, x: np.ndarray) -> np.ndarray:
         log_chances = cell_log_chances(self.posterior.logits(x), len(self.meanings))
         return self.symbols[nearest(coordinates(log_chances, self.emphasis), self.centres), None]
 

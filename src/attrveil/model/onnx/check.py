@@ -94,8 +94,10 @@ def _compare(what: str, actual: np.ndarray, expected: np.ndarray, allowed: int) 
     """The largest difference in each row that agrees."""
     actual, expected = (x.reshape(len(x), -1).astype(np.float64) for x in (actual, expected))
     differences = np.abs(actual - expected).max(1)
-    # float32 has about seven digits, so a row of large values is allowed as much in proportion.
-    agrees = differences <= TOLERANCE * np.maximum(1, np.abs(expected).max(1) / 10)
+    # float32 has seven digits, so large values may differ in proportion. Among rows of large
+    # values, a small one comes of large terms that cancel, and it is no more exact.
+    size = np.abs(expected).max(1)
+    agrees = differences <= TOLERANCE * np.maximum(size, max(10, np.median(size))) / 10
     if (wrong := np.count_nonzero(~agrees)) > allowed:
         raise _failure(
             f"it differs from the model in its {what}, on {wrong:,} of {len(agrees):,} probe rows "

@@ -34,11 +34,13 @@ def export(model: Model, path: Path, overwrite: bool) -> dict[str, Any]:
     interface = {"inputs": inputs, "outputs": [output], "differences": notes}
     manual = [*sentences("Input", inputs), *sentences("Output", [output]), *notes]
     with progress("Exporting to ONNX", 2) as advance:
-        graph, probes = Graph(inputs, output), make_probes(model.featuriser, inputs, _PROBE_SEED)
+        graph = Graph(inputs, output)
+        probes = make_probes(model.featuriser, inputs, _PROBE_SEED, wild=False)
         features = add_features(graph, model.featuriser, inputs)
         release, checkpoints = _add_stages(graph, model, features, probes.features[:_EXAMPLE_ROWS])
         advance(1)
-        check_inside(graph, release, probes, features, checkpoints)
+        wild = make_probes(model.featuriser, inputs, _PROBE_SEED, wild=True)
+        check_inside(graph, release, wild, features, checkpoints)
         proto = graph.finish(release)
         proto.producer_version, proto.doc_string = version("attrveil"), "\n".join(manual)
         metadata = jsonable({**interface, "about": asdict(model.about)})

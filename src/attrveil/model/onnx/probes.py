@@ -29,10 +29,11 @@ class Probes:
     features: np.ndarray  # what `transform` makes of the same rows
 
 
-def make_probes(featuriser: Featuriser, inputs: Sequence[Port], seed: int) -> Probes:
+def make_probes(featuriser: Featuriser, inputs: Sequence[Port], seed: int, wild: bool) -> Probes:
+    """A few `wild` probes have a value so far out that the features clip it."""
     rng = np.random.default_rng(seed)
     if isinstance(featuriser, TableEncoder):
-        return _table(featuriser, inputs, rng)
+        return _table(featuriser, inputs, wild, rng)
     (port,) = inputs
     row = tuple(map(int, port.shape[1:]))
     shape = (_row_count(math.prod(row)), *row)
@@ -40,7 +41,7 @@ def make_probes(featuriser: Featuriser, inputs: Sequence[Port], seed: int) -> Pr
     if not isinstance(scaling, Standardiser):
         pixels = _pictures(shape, rng)
         return Probes({port.name: pixels}, pixels)
-    x = (scaling.centre + scaling.scale * _deviations(shape, rng)).astype(port.dtype)
+    x = (scaling.centre + scaling.scale * _deviations(shape, wild, rng)).astype(port.dtype)
     features = scaling.apply(Inputs("vectors" if x.ndim == 2 else "windows", x))
     return Probes({port.name: x}, features)
 
@@ -49,11 +50,11 @@ def _row_count(values_a_row: int) -> int:
     return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // values_a_row))
 
 
-def _deviations(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Standard normal, but for a few rows with one value beyond the clip."""
+def _deviations(shape: tuple[int, ...], wild: bool, rng: np.random.Generator) -> np.ndarray:
     z = rng.standard_normal((shape[0], math.prod(shape[1:])))
-    wild = np.flatnonzero(rng.random(len(z)) < _ODD)
-    z[wild, rng.integers(z.shape[1], size=len(wild))] = rng.choice([-2, 2], len(wild)) * CLIP
+    if wild:
+        rows = np.flatnonzero(rng.random(len(z)) < _ODD)
+        z[rows, rng.integers(z.shape[1], size=len(rows))] = rng.choice([-2, 2], len(rows)) * CLIP
     return z.reshape(shape)
 
 
@@ -64,9 +65,11 @@ def _pictures(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     return colours[:, :, patch][..., patch] + rng.integers(33, size=shape, dtype=np.uint8)
 
 
-def _table(table: TableEncoder, inputs: Sequence[Port], rng: np.random.Generator) -> Probes:
+def _table(
+    table: TableEncoder, inputs: Sequence[Port], wild: bool, rng: np.random.Generator
+) -> Probes:
     rows = _row_count(table.width)
-    deviations = _deviations((rows, len(inputs)), rng).T
+    deviations = _deviations((rows, len(inputs)), wild, rng).T
     feeds, cells = {}, {}
     for part, port, z in zip(table.parts, inputs, deviations, strict=True):
         if isinstance(part, AmountColumn):
