@@ -67,7 +67,7 @@ def style_axes(axes: Axes, x_label: str, y_label: str) -> None:
     axes.tick_params(colors=GREY, labelsize=9, length=3)
 
 
-def add_key(figure: Figure, axes: Axes, where: str, columns: int = 1) -> None:
+def add_key(figure: Figure, axes: Axes, where: Any, columns: int = 1) -> None:
     figure.legend(
         *axes.get_legend_handles_labels(),
         loc=where,

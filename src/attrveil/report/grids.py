@@ -57,8 +57,8 @@ def draw_grid(grid: Grid) -> Figure:
     for row, column in np.argwhere(np.isfinite(values)) if numbered else ():
         value = grid.values[row][column]
         label = f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
-        colour = {"color": "white"} if value > _DARK * grid.darkest else {}
-        axes.text(column, row, label, ha="center", va="center", **TEXT | colour)
+        style = {**TEXT, "color": "white" if value > _DARK * grid.darkest else "black"}
+        axes.text(column, row, label, ha="center", va="center", **style)
     return figure
 
 
