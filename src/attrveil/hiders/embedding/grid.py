@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from attrveil.hiders.embedding.divergence import refuse_diverged
 from attrveil.hiders.embedding.release import Grid, transported
 from attrveil.hiders.embedding.summary import Sample
 from attrveil.hiders.embedding.transport import Transport
@@ -23,8 +24,7 @@ def fit_grid(sample: Sample, transport: Transport, bits: float, dim: int) -> Gri
     """A grid that passes about `bits` bits a row, most of them in the important coordinates."""
     batches = zip(sample.coordinates.split(8_192), sample.chances.split(8_192), strict=True)
     moved = torch.cat([transported(*batch, *transport) for batch in batches])
-    if not moved.isfinite().all():
-        raise FloatingPointError("The embedding hider's transport diverged.")
+    refuse_diverged(moved, "transport")
     steps = _steps(sample.importance.double().cpu(), bits).clamp_min(_FINEST).tolist()
     members = one_hot(sample.labels, sample.chances.shape[1]).float()
     width, n_classes = len(steps), members.shape[1]

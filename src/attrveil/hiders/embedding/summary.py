@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
+from attrveil.hiders.embedding.divergence import refuse_diverged
 from attrveil.hiders.embedding.reading import Reading
 from attrveil.hiders.embedding.release import Summary, chances_of
 
 _FAINT = 1e-2  # a direction with less variance, in standardised features, is not blown up
 _FAINT_CHANCES = 1e-3  # over the number of classes; chances that vary less tell nothing
+_ROUNDING = 1e-6  # a variance that float32 cannot tell from none
+_TELLING = 0.01  # the least squared correlation with the true class that is worth regressing out
 _KEPT_SHARE = 0.45  # of the squared importance of all the coordinates
 
 
@@ -21,6 +25,7 @@ class Sample:
     coordinates: Tensor  # white; those of the kept attributes first, then the strongest first
     importance: Tensor  # a scale for each coordinate; the squares sum to 1
     chances: Tensor  # of each hidden class
+    telling: Tensor  # from chances to clues: white, and each telling of one contrast of classes
     labels: Tensor  # the true hidden class
 
 
@@ -37,9 +42,9 @@ def fit_summary(reading: Reading, dim: int, sharpness: float) -> tuple[Summary, 
     chances = chances_of(logits * factors, siblings)
     described = torch.cat([reading.components, chances], 1)
     covariance = described.T.cov(correction=0).double()
-    if not covariance.isfinite().all():
-        raise FloatingPointError("The embedding hider's classifier diverged.")
-    projection, importance = _coordinates(covariance, reading.sizes, dim, sharpness)
+    refuse_diverged(covariance, "classifier")
+    telling = _telling(chances[:, :n_hidden], reading.labels)
+    projection, importance = _coordinates(covariance, telling, reading.sizes, dim, sharpness)
     coordinates = described @ projection
     mean = coordinates.mean(0)
     summary = Summary(
@@ -54,11 +59,29 @@ def fit_summary(reading: Reading, dim: int, sharpness: float) -> tuple[Summary, 
         projection,
         -mean,
     )
-    return summary, Sample(coordinates - mean, importance, chances[:, :n_hidden], reading.labels)
+    return summary, Sample(
+        coordinates - mean, importance, chances[:, :n_hidden], telling.float(), reading.labels
+    )
+
+
+def _telling(chances: Tensor, labels: Tensor) -> Tensor:
+    """The combinations of the chances that do predict the class: their canonical directions.
+
+    The others are arbitrary functions of the inputs; regressing them out would only lose signal.
+    """
+    n_rows, n_classes = chances.shape
+    centred = (chances - chances.mean(0)).double()
+    variances, axes = torch.linalg.eigh(centred.T @ centred / n_rows)
+    white = axes[:, variances > _ROUNDING] / variances[variances > _ROUNDING].sqrt()
+    members = one_hot(labels, n_classes).double()
+    correlations = white.T @ centred.T @ members / (n_rows * members.sum(0).clamp_min(1)).sqrt()
+    squares, directions = torch.linalg.eigh(correlations @ correlations.T)
+    by_luck = 4 * n_classes / n_rows
+    return white @ directions[:, squares > _TELLING + by_luck]
 
 
 def _coordinates(
-    covariance: Tensor, sizes: Sequence[int], dim: int, sharpness: float
+    covariance: Tensor, telling: Tensor, sizes: Sequence[int], dim: int, sharpness: float
 ) -> tuple[Tensor, Tensor]:
     """The map from [components, hidden chances, kept chances] to coordinates; their importance.
 
@@ -76,7 +99,7 @@ def _coordinates(
         variances, axes = variances[strong].flip(0), axes[:, strong].flip(1)
         return maps @ axes / variances.sqrt(), variances
 
-    hidden, _ = whitened(hidden, _FAINT_CHANCES / n_hidden, identity[:, :0])
+    hidden, _ = whitened(hidden @ telling, _ROUNDING, identity[:, :0])
     faint_kept = _FAINT_CHANCES * sharpness**2 / max(n_kept, 1)
     kept, kept_variances = whitened(kept, faint_kept, hidden)
     rest, variances = whitened(components, _FAINT, torch.cat([hidden, kept], 1))

@@ -1,0 +1,232 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+
+from attrveil.core.attribute import Attribute
+from attrveil.core.errors import InputError
+from attrveil.core.stage import State
+from attrveil.hiders.base import Task
+from attrveil.hiders.embedding import Embedding, EmbeddingHider, codebook, reading, transport
+
+FIT, ATTACK, SCORE = slice(0, 3000), slice(3000, 6000), slice(6000, 9000)
+GRID, CODEBOOK = 0.38, 0.8
+
+
+def attribute(name, codes):
+    return Attribute(name, codes.astype(np.int64), tuple(map(str, range(int(codes.max()) + 1))))
+
+
+def advantage(z, secret):
+    """Of fresh boosted trees, on rows that neither they nor the hider saw."""
+    trees = HistGradientBoostingClassifier(max_iter=30, class_weight="balanced", random_state=0)
+    guesses = trees.fit(z[ATTACK], secret[ATTACK]).predict(z[SCORE])
+    return abs(balanced_accuracy_score(secret[SCORE], guesses, adjusted=True))
+
+
+def accuracy(z, labels):
+    return LogisticRegression().fit(z[ATTACK], labels[ATTACK]).score(z[SCORE], labels[SCORE])
+
+
+def small_data(rows=60, features=4, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(rows, features)).astype(np.float32), np.arange(rows) % 2
+
+
+@pytest.fixture(scope="module")
+def world():
+    """The secret shifts, stretches and bends the features. Two other factors are innocent."""
+    rng = np.random.default_rng(0)
+    secret, kept, unseen = (rng.random((3, 9000)) < [[0.35], [0.5], [0.5]]).astype(int)
+    factors = rng.normal(size=(9000, 6))
+    factors[:, 0] += 5 * secret
+    factors[:, 1] *= 1 + 2 * secret
+    factors[:, 2] += secret * (factors[:, 3] ** 2 - 1)
+    factors[:, 4] += 5 * kept
+    factors[:, 5] += 5 * unseen
+    x = (factors @ np.linalg.qr(rng.normal(size=(6, 6)))[0]).astype(np.float32)
+    task = Task(x[FIT], (attribute("kept", kept[FIT]),), (attribute("secret", secret[FIT]),))
+    hider = EmbeddingHider(dim=8, device="cpu")
+    found = {each.setting: each for each in hider.candidates(task, hider.ladder)}
+    return x, secret, kept, unseen, found
+
+
+def test_linear_erasure_would_not_do_for_this_world(world):
+    x, secret, *_ = world
+    erased = x - LinearRegression().fit(secret[:, None], x).predict(secret[:, None])
+    assert advantage(erased, secret) > 0.35
+
+
+@pytest.mark.parametrize(("strength", "most"), [(GRID, 0.18), (CODEBOOK, 0.07), (1.0, 0.05)])
+def test_hides_from_a_fresh_attacker_and_keeps_the_target(world, strength, most):
+    x, secret, kept, _, found = world
+    z = found[strength].release.apply(x)
+    assert advantage(z, secret) < most
+    assert accuracy(z, kept) > 0.95
+
+
+@pytest.mark.parametrize("strength", [GRID, CODEBOOK])
+def test_keeps_an_attribute_that_it_was_never_shown(world, strength):
+    x, _, _, unseen, found = world
+    assert accuracy(found[strength].release.apply(x), unseen) > 0.9
+
+
+def test_each_rung_releases_less_and_says_how_much(world):
+    x, *_, found = world
+    distinct = [each.details["distinct_outputs"] for each in found.values()]
+    assert distinct == sorted(distinct, reverse=True)
+    assert distinct[-1] <= 8 < distinct[-2]
+    for each in found.values():
+        z = each.release.apply(x[FIT])
+        assert z.shape == (3000, 8)
+        assert z.dtype == np.float32
+        assert each.details["rank"] == np.linalg.matrix_rank(z - z.mean(0), rtol=1e-4) < 8
+
+
+def test_what_is_rounded_off_leaves_no_trace_in_the_bits(world):
+    x, *_, found = world
+    for column in found[GRID].release.apply(x).T:
+        assert len(np.unique(column.view(np.int32))) == len(np.unique(column.round(2))) <= 25
+
+
+def test_every_grid_level_holds_the_same_share_of_each_class(world):
+    x, secret, *_, found = world
+    for column in found[GRID].release.apply(x[FIT]).T:
+        for level in np.unique(column):
+            shares = [np.mean(column[secret[FIT] == each] <= level) for each in (0, 1)]
+            assert shares[0] == pytest.approx(shares[1], abs=0.03)
+
+
+@pytest.mark.parametrize("strength", [GRID, CODEBOOK])
+def test_output_depends_on_the_row_alone_and_survives_saving(world, strength):
+    x, *_, found = world
+    release = found[strength].release
+    z = release.apply(x)
+    np.testing.assert_array_equal(np.vstack([release.apply(row[None]) for row in x[:50]]), z[:50])
+    state = release.state()
+    saved = State(state.kind, json.loads(json.dumps(state.config)), state.tensors)
+    np.testing.assert_array_equal(Embedding.from_state(saved).apply(x), z)
+    assert release.apply(x[:0]).shape == (0, 8)
+    assert np.isfinite(release.apply(np.full_like(x[:1], 3e38))).all()
+
+
+@pytest.mark.parametrize("strength", [GRID, CODEBOOK])
+def test_onnx_runtime_gives_the_same_output(world, strength):
+    pytest.importorskip("onnxscript")
+    runtime = pytest.importorskip("onnxruntime")
+    x, *_, found = world
+    release = found[strength].release
+    rows = {0: torch.export.Dim("rows")}
+    program = torch.onnx.export(release.module, (torch.tensor(x[:4]),), dynamic_shapes=(rows,))
+    session = runtime.InferenceSession(program.model_proto.SerializeToString())
+    np.testing.assert_array_equal(session.run(None, {"x": x[:500]})[0], release.apply(x[:500]))
+
+
+@pytest.mark.parametrize("strength", [GRID, CODEBOOK])
+def test_hides_a_combination_that_neither_attribute_shows_alone(strength):
+    rng = np.random.default_rng(1)
+    a, b, unseen = rng.integers(2, size=(3, 9000))
+    x = rng.normal(size=(9000, 4))
+    x[:, 0] += 5 * (a ^ b)
+    x[:, 1] += 5 * unseen
+    hider = EmbeddingHider(4, strength, device="cpu").fit(x[:1500], private=np.c_[a, b][:1500])
+    z = hider.transform(x)
+    assert advantage(x, a ^ b) > 0.9
+    assert advantage(z, a ^ b) < 0.2
+    assert accuracy(z, unseen) > 0.9
+
+
+def test_strongest_rung_hides_in_a_table_of_few_distinct_rows():
+    rng = np.random.default_rng(2)
+    secret = rng.integers(2, size=9000)
+    role = np.where(rng.random(9000) < 0.6, secret, 2)
+    job = rng.binomial(3, 0.3 + 0.3 * secret)
+    x = np.c_[np.eye(3)[role], np.eye(4)[job]]
+    z = EmbeddingHider(strength=1.0, device="cpu").fit(x[FIT], private=secret[FIT]).transform(x)
+    assert advantage(x, secret) > 0.6
+    assert advantage(z, secret) < 0.05
+
+
+@given(st.integers(0, 10_000), st.integers(2, 20), st.integers(2, 5), st.floats(0, 0.2))
+def test_merging_always_ends_within_the_tolerance(seed, n_cells, n_classes, tolerance):
+    rng = np.random.default_rng(seed)
+    counts = torch.tensor(rng.integers(1, 50, (n_cells, n_classes))).float()
+    sums = torch.tensor(rng.normal(size=(n_cells, 3))).float()
+    merged = codebook._merge_until_even(counts, sums, tolerance).unique(dim=0)
+    assert (merged.sum(0) == 1).all()
+    shares, say = merged @ counts / counts.sum(0), counts.sum(0).sqrt()
+    gaps = (shares - (merged @ counts).sum(1, keepdim=True) / counts.sum()).abs().sum(0)
+    assert gaps @ say / say.sum() <= tolerance + 1e-4
+
+
+@settings(max_examples=12)
+@given(st.integers(2, 30), st.integers(1, 5), st.integers(1, 40), st.integers(0, 2), st.data())
+def test_tiny_inputs_give_dim_finite_outputs(rows, features, dim, n_kept, data):
+    x, _ = small_data(rows, features)
+    n_classes = data.draw(st.integers(2, min(rows, 6)))
+    keep = tuple(attribute(f"y{i}", np.arange(rows) % (2 + i)) for i in range(n_kept))
+    task = Task(x, keep, (attribute("p", np.arange(rows)[::-1] % n_classes),))
+    for each in EmbeddingHider(dim, device="cpu").candidates(task, [0.0, 1.0]):
+        z = each.release.apply(x)
+        assert z.shape == (rows, dim)
+        assert np.isfinite(z).all()
+
+
+def test_units_and_constant_features_change_nothing():
+    x, secret = small_data()
+    rescaled = x * np.float32([2.0**60, 2.0**-60, 1, 4])
+    hider = EmbeddingHider(device="cpu")
+    z = hider.fit_transform(x, private=secret)
+    np.testing.assert_array_equal(hider.fit_transform(rescaled, private=secret), z)
+    padded = np.c_[x, np.full(len(x), 7.0)]
+    assert hider.fit(padded, private=secret).details_["rank"] == np.linalg.matrix_rank(z)
+
+
+@pytest.mark.parametrize("strength", [GRID, CODEBOOK])
+def test_inputs_that_never_vary_are_reported_as_rank_zero(strength):
+    hider = EmbeddingHider(strength=strength, device="cpu")
+    hider.fit(np.ones((20, 3)), np.arange(20) // 10, private=np.arange(20) % 2)
+    assert hider.details_ == {"form": "codebook", "rank": 0, "distinct_outputs": 1}
+
+
+def test_the_seed_alone_decides_the_result():
+    x, secret = small_data()
+    task, before = Task(x, (), (attribute("p", secret),)), torch.get_rng_state()
+
+    def output(seed, strengths):
+        return EmbeddingHider(4, random_state=seed).candidates(task, strengths)[-1].release.apply(x)
+
+    np.testing.assert_array_equal(output(0, [GRID]), output(0, [1.0, 0.0, GRID]))
+    assert not np.array_equal(output(0, [GRID]), output(1, [GRID]))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "value", "strength"),
+    [
+        (reading, "stacked_cross_entropy", lambda logits, _: logits.sum(2) * np.nan, GRID),
+        (transport, "_PRESSURE", np.nan, GRID),
+        (codebook, "_HOT", np.nan, CODEBOOK),
+    ],
+)
+def test_divergence_raises(monkeypatch, module, name, value, strength):
+    monkeypatch.setattr(module, name, value)
+    x, secret = small_data()
+    with pytest.raises(InputError, match="diverged"):
+        EmbeddingHider(strength=strength, device="cpu").fit(x, private=secret)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"dim": 0}, {"dim": 2.5}, {"dim": 10**6}, {"strength": 1.5}, {"strength": np.nan}],
+)
+def test_bad_arguments_are_named(arguments):
+    x, secret = small_data()
+    with pytest.raises(InputError, match=next(iter(arguments))):
+        EmbeddingHider(**arguments).fit(x, private=secret)
