@@ -122,6 +122,10 @@ def _data(table: Any, folder: Path, shared: Mapping[str, str]) -> DataSpec:
     for key in ("features", "images"):  # an empty variable leaves the option out
         if given := _expanded(options.pop(key, "")):
             options[key] = (folder / Path(given).expanduser()).resolve()
+    if "backbone" in options:
+        options["backbone"] = _expanded(options["backbone"])
+        if (folder / options["backbone"]).is_dir():  # a model on disk, not a name on the hub
+            options["backbone"] = str((folder / options["backbone"]).resolve())
     if not (given := _expanded(table["data"])):
         raise InputError(f"The path {table['data']} is empty. Set it to a table or a face folder.")
     source = ADULT_PATH if given == "adult" else (folder / Path(given).expanduser()).resolve()
@@ -217,5 +221,9 @@ def _expanded(text: str) -> str:
 
 
 def _without_folders(table: Mapping[str, Any]) -> dict[str, Any]:
-    paths = ("data", "features", "images")
-    return {key: Path(value).name if key in paths else value for key, value in table.items()}
+    def is_path(key: str) -> bool:
+        return key in ("data", "features", "images") or (
+            key == "backbone" and Path(table[key]).is_absolute()
+        )
+
+    return {key: Path(value).name if is_path(key) else value for key, value in table.items()}

@@ -15,7 +15,8 @@ from attrveil.core.dataset import Dataset, Inputs
 from attrveil.core.digests import input_digests
 from attrveil.core.errors import InputError
 from attrveil.core.progress import progress
-from attrveil.features.featuriser import BackboneOptions, featurise
+from attrveil.features.backbone import BackboneOptions, choose_backbone
+from attrveil.features.featuriser import featurise
 from attrveil.study.spec import DataSpec, Spec
 from attrveil.workflows.options import Options
 from attrveil.workflows.workspace import open_workspace
@@ -40,7 +41,11 @@ class Source:
     @cached_property
     def digest(self) -> str:
         columns = list(self.raw.values) if self.raw.kind == "table" else None
-        return digest(self.raw.kind, columns, vars(self.backbone), input_digests(self.raw))
+        prepared = vars(self.backbone)
+        if self.raw.kind in ("images", "text") and self.backbone.backbone != "none":
+            # The revision stands for the weights, whatever they are called and wherever they are.
+            prepared = vars(replace(choose_backbone(self.raw.kind, self.backbone), name=""))
+        return digest(self.raw.kind, columns, prepared, input_digests(self.raw))
 
     def portable(self, device: torch.device, executor: Executor | None) -> tuple[Inputs, list[str]]:
         """Inputs that need no files and no backbone, and the warnings from making them."""

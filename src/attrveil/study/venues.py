@@ -80,7 +80,7 @@ class OnDask:
         futures = client.map(function, *zip(*arguments, strict=True), pure=False)
         numbers = {future.key: index for future, index in zip(futures, indices, strict=True)}
         for future, result in distributed.as_completed(
-            futures, with_results=True, raise_errors=False
+            futures, loop=client.loop, with_results=True, raise_errors=False
         ):
             if future.status == "error":
                 result = result[1]  # of (type, exception, traceback)

@@ -1,0 +1,173 @@
+"""Against a real scheduler and two worker processes on 127.0.0.1, with the dashboard off."""
+
+import os
+import socket
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import torch
+from PIL import Image
+
+from attrveil.core.errors import InputError
+from attrveil.core.progress import listening
+from attrveil.study import venues
+from attrveil.study.runner import run_study
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def after_the_first_job(action):
+    done = []
+
+    def advance(steps):
+        if not done:
+            done.append(action())
+
+    @contextmanager
+    def listener(label, total):
+        yield advance if label.startswith("Running") else lambda steps: None
+
+    with listening(listener):
+        yield done
+
+
+def kill(client, count):
+    """Workers of this module's own cluster, whose nannies start them again."""
+    for pid in list(client.run(os.getpid).values())[:count]:
+        psutil.Process(pid).kill()
+
+
+def test_dask_gives_the_local_table_and_moves_the_data_once(client, folder, unbroken, tmp_path):
+    result = run_study(
+        folder / "spec.toml", tmp_path, scheduler=client.scheduler.address, device="cpu"
+    )
+    assert result.rows == unbroken.rows
+    assert (tmp_path / "results.csv").read_bytes() == (folder / "unbroken/results.csv").read_bytes()
+    for log in client.run(lambda dask_worker: list(dask_worker.state.log)).values():
+        arrived = [key.split("-")[0] for key, event, *_ in log if event == "put-in-memory"]
+        assert (arrived.count("Inputs"), arrived.count("Labels")) == (1, 1)
+        assert "run_job" in arrived
+
+
+def test_images_are_embedded_on_the_workers(client, tmp_path, monkeypatch):
+    import transformers as t
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
+    with torch.random.fork_rng(devices=[]):
+        t.ViTModel(t.ViTConfig(**sizes, image_size=16)).save_pretrained(tmp_path / "vit")
+    t.ViTImageProcessorPil(size={"height": 16, "width": 16}).save_pretrained(tmp_path / "vit")
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=(200, 3))
+    for number, colour in enumerate(labels):
+        pixels = rng.integers(100, size=(16, 16, 3)) + 150 * colour
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{number}.png")
+    table = pd.DataFrame(labels, columns=list("ypq")).assign(file=[f"{n}.png" for n in range(200)])
+    table.to_csv(tmp_path / "faces.csv", index=False)
+    inputs = 'data = "faces.csv", images = ".", image_column = "file", keep = "y", hide = "p"'
+    (tmp_path / "spec.toml").write_text(
+        'protocols = ["paper"]\nmeasure_fr = false\nhiders = [{method = "linear"}]\n'
+        f'datasets = [{{{inputs}, backbone = "vit"}}, '
+        f'{{{inputs}, name = "pixels", backbone = "none", input_size = 16}}]'
+    )
+    monkeypatch.setattr("attrveil.features.embedding._load_encoder", None)  # in this process only
+    result = run_study(tmp_path / "spec.toml", tmp_path / "out", scheduler=client.scheduler.address)
+    assert result.failures == ()
+    assert [row["baseline_target_accuracy"] > 0.9 for row in result.rows] == [True, True]
+
+
+def test_an_error_outside_a_trial_is_returned_with_its_call(client):
+    with venues.open_venue(None, client.scheduler.address, "cpu") as venue:
+        results = dict(venue.run(int, [("1",), ("x",)]))
+    assert results[0] == 1
+    assert isinstance(results[1], ValueError)
+
+
+def test_killing_a_worker_loses_nothing(client, folder, unbroken, tmp_path):
+    with after_the_first_job(lambda: kill(client, 1)) as done:
+        result = run_study(
+            folder / "spec.toml", tmp_path, scheduler=client.scheduler.address, device="cpu"
+        )
+    assert done
+    assert result.rows == unbroken.rows
+
+
+def test_data_that_dies_with_all_the_workers_is_sent_again(client, monkeypatch):
+    def slow_product(factor, values):
+        time.sleep(0.2)
+        return factor * int(values.sum())
+
+    monkeypatch.setattr(venues, "forget_bench", int)  # spares the new workers importing torch
+    client.wait_for_workers(2)
+    values = np.arange(4)
+    venue = venues.OnDask(client, torch.device("cpu"), ())
+    finished = venue.run(slow_product, [(factor, values) for factor in range(12)])
+    first = next(finished)
+    kill(client, 2)
+    assert sorted([first, *finished]) == [(factor, 6 * factor) for factor in range(12)]
+
+
+def test_local_workers_listen_on_loopback_only(unbroken, spec_with, tmp_path):
+    def listeners():
+        me = psutil.Process()
+        return {
+            connection.laddr
+            for process in (me, *me.children(recursive=True))
+            for connection in process.net_connections()
+            if connection.status == psutil.CONN_LISTEN
+        }
+
+    spec, before = spec_with(("[0, 0.64]", "[0.64]"), ("[0, 1]", "[1]")), listeners()
+    with after_the_first_job(listeners) as during:
+        result = run_study(spec, tmp_path / "out", workers=1, device="cpu")
+    assert result.rows == unbroken.rows[-2:]
+    assert {address.ip for address in during[0] - before} == {"127.0.0.1"}
+    assert not (during[0] - before) & listeners()
+
+
+def test_each_local_worker_gets_one_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+
+    def gpus(device):
+        return [each.get("CUDA_VISIBLE_DEVICES") for each in venues.worker_environments(3, device)]
+
+    assert gpus("cuda") == ["4", "6", "4"]
+    assert gpus("cuda:1") == ["6"] * 3
+    assert gpus("cpu") == [None] * 3
+
+
+def test_bad_cluster_options_are_refused(folder, tmp_path):
+    import dask
+
+    spec = folder / "spec.toml"
+    with pytest.raises(InputError, match="from 1 to"):
+        run_study(spec, tmp_path, workers=0)
+    with socket.socket() as unanswered:  # ours, bound but not listening
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        with pytest.raises(InputError, match="not both"):
+            run_study(spec, tmp_path, workers=1, scheduler=address)
+        quickly = dask.config.set({"distributed.comm.timeouts.connect": "200ms"})
+        with quickly, pytest.raises(InputError, match="No Dask scheduler answers"):
+            run_study(spec, tmp_path, scheduler=address)
+    assert not list(tmp_path.iterdir())

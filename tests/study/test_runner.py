@@ -1,0 +1,185 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from attrveil.auditing.examiner import Examiner
+from attrveil.core.errors import InputError
+from attrveil.core.progress import listening
+from attrveil.study import trial
+from attrveil.study.runner import run_study
+from attrveil.workflows.fit import fit
+from attrveil.workflows.sweep import measures, sweep
+
+ONE_JOB = [("[0, 0.64]", "[0.64]"), ("[0, 1]", "[1]")]
+
+
+def stored(out):
+    return {path.name: path.stat().st_mtime_ns for path in out.glob("trials/[!.]*.json")}
+
+
+def copy_of(folder, out):
+    return shutil.copytree(folder / "unbroken", out)
+
+
+def test_the_table_has_a_row_for_each_trial_in_the_order_of_the_grid(folder, unbroken):
+    assert (unbroken.trials, unbroken.reused, unbroken.failed) == (8, 0, 0)
+    table = pd.read_csv(folder / "unbroken" / "results.csv")
+    assert table["seed"].tolist() == [0] * 4 + [1] * 4
+    assert table["setting"].tolist() == [0.3, 0.7] * 4
+    assert table["sr"].tolist() == pytest.approx(table["imposed_sr"].tolist(), abs=0.01)
+    assert table["fr"].nunique() == 2  # one for each seed
+    assert (table["beyond_target_utility_low"] < table["beyond_target_utility"]).all()
+    written = json.loads((folder / "unbroken" / "result.json").read_text())
+    assert written == unbroken.to_dict()
+    assert str(folder) not in (folder / "unbroken" / "report.html").read_text() + str(written)
+
+
+def test_a_trial_is_what_sweep_measures(folder, unbroken):
+    options = {"keep": "y", "hide": "p", "split": "split", "protocol": "paper", "seed": 1}
+    (point,) = sweep(folder / "people.csv", lambdas=[0.7], impose_sr=0.64, **options).points
+    for name, value in measures(point.beyond_target).items():
+        assert unbroken.rows[-1][f"beyond_target_{name}"] == pytest.approx(value, abs=0.02)
+
+
+def test_a_budget_is_what_fit_does(folder, spec_with, tmp_path):
+    code = ('"adversarial"\nlambdas = [0.3, 0.7]', '"code"\nbudgets = [0.3]')
+    spec = spec_with(code, ("[0, 0.64]", '["natural"]'), ("[0, 1]", "[1]"), ("paper", "strict"))
+    (row,) = run_study(spec, tmp_path / "out", device="cpu").rows
+    options = {"keep": "y", "hide": "p", "split": "split", "seed": 1, "device": "cpu"}
+    fitted = fit(folder / "people.csv", max_advantage=0.3, **options)
+    assert (row["budget"], row["imposed_sr"], row["verdict"]) == (0.3, None, fitted.verdict)
+    assert row["utility"] == pytest.approx(fitted.overall.utility.value, abs=0.02)
+
+
+def test_figures_do_not_depend_on_the_stack_or_the_threads(unbroken, spec_with, tmp_path):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        wider = spec_with(*ONE_JOB, ("[0.3, 0.7]", "[0.1, 0.7, 0.5, 0.3]"))
+        rows = run_study(wider, tmp_path / "out", device="cpu").rows
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(threads)
+    assert (rows[3], rows[1]) == unbroken.rows[-2:]
+
+
+def test_a_killed_study_resumes_to_the_same_table(folder, unbroken, tmp_path):
+    out = tmp_path / "out"
+    command = ["-m", "attrveil", "study", folder / "spec.toml", "--out", out, "--device", "cpu"]
+    with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as process:
+        while not stored(out) and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    before = stored(out)
+    assert 0 < len(before) < 8
+    assert run_study(folder / "spec.toml", out, device="cpu").reused == len(before)
+    assert before.items() <= stored(out).items()
+    assert (out / "results.csv").read_bytes() == (folder / "unbroken/results.csv").read_bytes()
+
+
+def test_a_failed_trial_spares_the_others_and_is_tried_again(
+    unbroken, spec_with, tmp_path, monkeypatch
+):
+    spec, out, audit = spec_with(*ONE_JOB), tmp_path / "out", trial._audit
+
+    def failing_at_the_first_lambda(auditor, candidate, *rest):
+        if candidate.setting == 0.3:
+            raise MemoryError("no room")
+        return audit(auditor, candidate, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trial, "_audit", failing_at_the_first_lambda)
+        first = run_study(spec, out, device="cpu")
+    assert (first.failed, len(first.rows)) == (1, 1)
+    assert first.failures[0].error == "MemoryError: no room"
+    assert "setting 0.3" in first.failures[0].trial
+    assert any("no room" in path.read_text() for path in out.glob("trials/*.json"))
+    second = run_study(spec, out, device="cpu")
+    assert (second.reused, second.failed, second.rows) == (1, 0, unbroken.rows[-2:])
+
+
+def test_a_study_in_which_everything_fails_still_reports(spec_with, tmp_path):
+    spec = spec_with(("imposed_sr = [0, 0.64]", "cell_ratios = [[1, 2, 3]]"))
+    result = run_study(spec, tmp_path / "out")
+    assert (result.failed, result.rows) == (4, ())
+    assert "one number a cell" in result.warnings[0]
+    assert (tmp_path / "out" / "report.html").exists()
+
+
+def test_a_damaged_trial_runs_again(folder, unbroken, tmp_path):
+    out = copy_of(folder, tmp_path / "out")
+    path = out / "trials" / f"{unbroken.rows[0]['key']}.json"
+    path.write_bytes(path.read_bytes()[:200])
+    result = run_study(folder / "spec.toml", out, device="cpu")
+    assert (result.reused, result.rows) == (7, unbroken.rows)
+    assert "damaged" in result.warnings[0]
+
+
+def test_keys_follow_the_content_and_not_the_names(folder, unbroken, spec_with, tmp_path):
+    out, labels = copy_of(folder, tmp_path / "out"), []
+
+    @contextmanager
+    def listener(label, total):
+        labels.append(label)
+        yield lambda steps: None
+
+    renamed = spec_with(*ONE_JOB, ('keep = "y"', 'keep = "y"\nname = "=other"'))
+    with listening(listener):
+        assert run_study(renamed, out).reused == 2
+    assert labels[0].startswith("2 trials")
+    assert "'=other" in (out / "results.csv").read_text()
+    table = pd.read_csv(tmp_path / "people.csv")
+    table.loc[5, "a"] += 1
+    table.to_csv(tmp_path / "people.csv", index=False)
+    assert run_study(renamed, out).reused == 0
+
+
+def test_all_four_cells_are_scored_at_sr_1_against_one_baseline(spec_with, tmp_path, monkeypatch):
+    trained, on_inputs = [], Examiner.on_inputs
+    monkeypatch.setattr(Examiner, "on_inputs", lambda *a: trained.append(1) or on_inputs(*a))
+    changes = [("[0, 0.64]", "[1]"), ("[0, 1]", '[0]\nview = "beyond-target"\nmeasure_fr = false')]
+    table = run_study(spec_with(*changes), tmp_path / "out").table()
+    assert table["sr"].tolist() == [1, 1]
+    assert table["fr"].isna().all()
+    # The two attributes were one in training, so the test cells where they part are lost.
+    assert table["beyond_target_target_accuracy"].between(0.4, 0.85).all()
+    assert len(trained) == 1
+
+
+def test_the_strict_panel_can_attack_the_papers_very_encoder(unbroken, spec_with, tmp_path):
+    spec = spec_with(*ONE_JOB, ('"paper"', '"paper_then_strict"'), ("[0.3, 0.7]", "[0.7]"))
+    (row,) = run_study(spec, tmp_path / "out", device="cpu").rows
+    assert row["own_adversary_accuracy"] == unbroken.rows[-1]["own_adversary_accuracy"]
+    assert row["in_doubt"]
+    assert row["advantage_low"] > 0.2
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("notes.txt", "mine", "is not a study"),
+        ("study.json", "{}", "is not a study"),
+        ("study.json", '{"attrveil_study": 999}', "newer attrveil"),
+    ],
+)
+def test_another_folder_is_refused_and_left_alone(folder, tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        run_study(folder / "spec.toml", tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, text)]
+
+
+def test_trials_stored_in_format_1_are_reused(tmp_path):
+    old = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "old")
+    (record,) = (json.loads(path.read_text()) for path in old.glob("study/trials/*.json"))
+    result = run_study(old / "spec.toml", old / "study")
+    assert result.reused == 1
+    assert result.rows == ({**record["trial"], **record["figures"], "key": record["key"]},)
