@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from attrveil.workflows.audit import audit
     from attrveil.workflows.diagnose import diagnose
     from attrveil.workflows.fit import fit
-    from attrveil.workflows.scan import scan
+    from attrveil.workflows.scan import sample_weights, scan
     from attrveil.workflows.sweep import sweep
 
 __version__ = "0.1.0"
@@ -40,6 +40,7 @@ __all__ = [
     "fit",
     "load",
     "run_study",
+    "sample_weights",
     "scan",
     "sweep",
 ]
@@ -59,6 +60,7 @@ _HOMES = {
     "fit": "workflows.fit",
     "load": "model.model",
     "run_study": "study.runner",
+    "sample_weights": "workflows.scan",
     "scan": "workflows.scan",
     "sweep": "workflows.sweep",
 }

@@ -77,18 +77,24 @@ def forecast(
         return Estimate(score.value, score.value - reach, score.value + reach)
 
     baselines = [score.above(chance) for score, chance in scores([1.0] * len(errors))]
-    points = []
-    for limit in ceiling(data.keep, data.hide, view, metric, BUDGETS):
-        aims = code_aims(design, errors, dict.fromkeys(design.attack_names, limit.advantage))
-        reached = scores(aims)
-        accuracy, utility, most = reached[0][0], None, None
-        if all(each.estimate().low > 0 for each in baselines):
-            shares = [s.above(c).over(b) for (s, c), b in zip(reached, baselines, strict=True)]
-            worst = int(np.argmin([each.value for each in shares]))
-            (accuracy, chance), utility = reached[worst], interval(shares[worst], _PROBE_ERROR)
-            most = min(
-                1.0, (limit.target_accuracy - chance) / (1 - chance) / baselines[worst].value
-            )
+    limits = ceiling(data.keep, data.hide, view, metric, BUDGETS)
+    curves = [
+        scores(code_aims(design, errors, dict.fromkeys(design.attack_names, budget)))
+        for budget in BUDGETS
+    ]
+    # The whole curve follows one attribute: the one that the tightest budget costs most.
+    shares = [
+        s.above(c).value / max(b.value, 1e-9)
+        for (s, c), b in zip(curves[0], baselines, strict=True)
+    ]
+    worst = int(np.argmin(shares))
+    baseline, points = baselines[worst], []
+    for limit, reached in zip(limits, curves, strict=True):
+        (accuracy, chance), utility, most = reached[worst], None, None
+        if baseline.estimate().low > 0:
+            utility = interval(accuracy.above(chance).over(baseline), _PROBE_ERROR)
+            if len(data.keep) == 1:
+                most = min(1.0, (limit.target_accuracy - chance) / (1 - chance) / baseline.value)
         accuracy_range = interval(accuracy, _PROBE_ERROR / 2)
         points.append(ForecastPoint(limit.advantage, utility, accuracy_range, most))
     return tuple(points)

@@ -30,9 +30,9 @@ def aim_within(budget: float, test_error: float, tuning_error: float) -> float:
         return ndtr((room - aims) / noise) - ndtr((-room - aims) / noise)
 
     chances = chance(CERTIFIED) if chance(CERTIFIED)[0] >= USUALLY else chance(MET)
-    return float(
-        aims[chances >= min(USUALLY, max(chances[0] - 0.05, 0.9 * chances[0], 1e-9))].max(initial=0)
-    )
+    if chances[0] < 0.5:  # too few rows to show any budget met, so leak as little as possible
+        return 0.0
+    return float(aims[chances >= min(USUALLY, chances[0] - 0.05)].max())
 
 
 def code_errors(

@@ -45,7 +45,9 @@ def search_ladder(
             if overshoot(probes[-1], auditor, budgets) <= 0:
                 break
     overshoots = [overshoot(each, auditor, budgets) for each in probes]
-    chosen = int(np.argmin(overshoots))
+    # Of settings that the validation rows cannot tell apart, the strongest is the safest.
+    tie = max(score.standard_error for score in probes[-1].advantages.values())
+    chosen = max(index for index, each in enumerate(overshoots) if each <= min(overshoots) + tie)
     frontier = tuple(
         frontier_point(candidate.setting, each, index == chosen)
         for index, (candidate, each) in enumerate(zip(candidates, probes, strict=False))

@@ -6,12 +6,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor
 
 from attrveil.auditing.lesson import Lesson
-from attrveil.core.seeds import child_rng
+from attrveil.auditing.representation import LEADING, NARROW
 from attrveil.nn.classifier import fit_logistic, stacked_cross_entropy, train_stack
 from attrveil.nn.stack import StackedMLP
 
-NARROW = 128  # up to this many columns, costlier treatment is affordable
-_LEADING = 64  # directions that the distance-based classifiers use
 _REFERENCE_ROWS = 12_000
 
 
@@ -39,32 +37,10 @@ def _logistic(lesson: Lesson, form: Tensor) -> np.ndarray:
     return (lesson.inputs(form, lesson.scored) @ best[1:] + best[0]).cpu().numpy()
 
 
-def quadratic(lesson: Lesson) -> np.ndarray:
-    """A Gaussian for each cell: it reads the differences in spread that linear erasure leaves."""
-    question = lesson.question
-    form = (lesson.z.whitened if lesson.z.width <= NARROW else lesson.z.principal)[:, :_LEADING]
-    form = form.double()
-    identity = torch.eye(form.shape[1], dtype=form.dtype, device=form.device)
-    logits = np.full((len(lesson.scored), question.n_classes), -1e4)
-    for given in np.unique(lesson.given[lesson.scored]):
-        asked = np.flatnonzero(lesson.given[lesson.scored] == given)
-        rows = lesson.train[lesson.given[lesson.train] == given]
-        for label in np.unique(question.labels[rows]):
-            sample = form[rows[question.labels[rows] == label]]
-            centred = sample - sample.mean(0)
-            prior_rows = 4 * form.shape[1]  # shrinks a small cell's covariance to the identity
-            covariance = (centred.T @ centred + prior_rows * identity) / (len(sample) + prior_rows)
-            factor = torch.linalg.cholesky(covariance)
-            offsets = (form[lesson.scored[asked]] - sample.mean(0)).T
-            distance = torch.linalg.solve_triangular(factor, offsets, upper=False).square().sum(0)
-            logits[asked, label] = (-distance / 2 - factor.diag().log().sum()).cpu().numpy()
-    return logits
-
-
 def network(lesson: Lesson) -> np.ndarray:
     """A two-layer ReLU network, kept at the point where its validation loss was least."""
     z, narrow = lesson.z, lesson.z.width <= NARROW
-    form = torch.cat([z.standardised, z.whitened[:, :_LEADING]], 1) if narrow else z.principal
+    form = torch.cat([z.standardised, z.whitened[:, :LEADING]], 1) if narrow else z.principal
     x, held_out = lesson.inputs(form, lesson.train), lesson.inputs(form, lesson.validation)
     labels, weights = lesson.tensors(lesson.train)
     mlp = StackedMLP([x.shape[1], 128, 64, lesson.question.n_classes], [lesson.seed]).to(z.device)
@@ -90,11 +66,11 @@ def network(lesson: Lesson) -> np.ndarray:
 
 
 def trees(lesson: Lesson) -> np.ndarray:
-    """Boosted trees on the values as released, stopped on validation rows."""
+    """Boosted trees, stopped on validation rows."""
     question, narrow = lesson.question, lesson.z.width <= NARROW
 
     def inputs(rows: np.ndarray) -> np.ndarray:
-        return np.column_stack([lesson.z.values[rows], lesson.given[rows]])
+        return np.column_stack([lesson.z.binned[rows], lesson.given[rows].astype(np.uint8)])
 
     validation = lesson.validation[
         np.isin(question.labels[lesson.validation], question.labels[lesson.train])
@@ -103,7 +79,7 @@ def trees(lesson: Lesson) -> np.ndarray:
         learning_rate=0.1 if narrow and question.n_classes == 2 else 0.25,
         max_iter=max(20, 600 // question.n_classes) if narrow else 120 // question.n_classes + 10,
         max_leaf_nodes=31 if narrow else 15,
-        max_bins=255 if narrow else 31,
+        max_bins=255 if narrow else max(31, lesson.given.max() + 1),
         l2_regularization=1.0,
         early_stopping=True,
         n_iter_no_change=15 if narrow else 5,
@@ -124,8 +100,8 @@ def trees(lesson: Lesson) -> np.ndarray:
 def neighbours(lesson: Lesson) -> np.ndarray:
     """A weighted vote of the nearest rows, with their number chosen on validation rows."""
     z = lesson.z
-    form = z.standardised if z.width <= _LEADING else z.principal[:, :_LEADING]
-    reference = child_rng(lesson.seed, "reference").permutation(lesson.train)[:_REFERENCE_ROWS]
+    form = z.standardised if z.width <= LEADING else z.principal[:, :LEADING]
+    reference = lesson.some_training_rows(_REFERENCE_ROWS)
     x = lesson.inputs(form, reference)
     labels, weights = lesson.tensors(reference)
     ballots = torch.nn.functional.one_hot(labels, lesson.question.n_classes) * weights[:, None]
@@ -138,8 +114,9 @@ def neighbours(lesson: Lesson) -> np.ndarray:
     def logits(found: Tensor) -> Tensor:
         return (torch.nn.functional.embedding_bag(found, ballots, mode="sum") + 0.5).log()
 
-    found = nearest(lesson.validation[:_REFERENCE_ROWS], 60)
-    labels, weights = lesson.tensors(lesson.validation[:_REFERENCE_ROWS])
+    held_out = lesson.validation[:: 1 + len(lesson.validation) // _REFERENCE_ROWS]
+    found = nearest(held_out, 60)
+    labels, weights = lesson.tensors(held_out)
     count = max(
         (1, 5, 20, 60),
         key=lambda k: float(((logits(found[:, :k]).argmax(1) == labels) * weights).sum()),

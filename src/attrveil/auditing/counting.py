@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from scipy import special
+from torch import Tensor
 
 from attrveil.auditing.lesson import Lesson
 
 _DECIMALS = range(13)
 _SCREENED_ROWS = 20_000
 _MAX_CLUES = 32
+_MAX_PAIRED = 512  # columns
 
 
 def lookup(lesson: Lesson) -> np.ndarray:
@@ -20,10 +23,45 @@ def lookup(lesson: Lesson) -> np.ndarray:
     return _log_counts(lesson, keys * (lesson.given.max() + 1) + lesson.given[rows])
 
 
+def pairs(lesson: Lesson) -> np.ndarray:
+    """Naive Bayes on the pairs of columns that depend on the label together, as in an XOR.
+
+    Trees miss these when they are faint, because neither column alone is worth a split.
+    """
+    form, labels = lesson.z.standardised, lesson.question.labels
+    rows, screened = (
+        np.concatenate([lesson.train, lesson.scored]),
+        lesson.some_training_rows(_SCREENED_ROWS),
+    )
+    form = form[:, :_MAX_PAIRED]
+    centre = form[screened].median(0).values
+    far = (form[screened] - centre).abs().median(0).values
+
+    def marks(of: np.ndarray) -> Tensor:
+        return torch.cat([form[of] > centre, (form[of] - centre).abs() > far], 1)
+
+    signs = marks(screened).float()
+    signs = (signs - signs.mean(0)) / signs.std(0).clamp(min=0.1)
+    usual, strength = signs.T @ signs / len(signs), signs.new_zeros(1)
+    for label in np.unique(labels[screened]):
+        inside = signs[labels[screened] == label]
+        strength = strength + len(inside) * (inside.T @ inside / len(inside) - usual).square()
+    order = strength.triu(1).flatten().argsort(descending=True)[:_MAX_CLUES].cpu().numpy()
+    marked = marks(rows).cpu().numpy().astype(np.uint8)
+    logits = np.zeros((len(lesson.scored), lesson.question.n_classes))
+    by_luck = -special.ndtri(min(0.5, 1 / len(usual) ** 2))
+    for rank, (first, second) in enumerate(zip(*np.divmod(order, len(usual)), strict=True)):
+        keys = 2 * marked[:, first] + marked[:, second]
+        shown = _dependence(keys[: len(lesson.train)], labels[lesson.train], logits.shape[1])
+        if rank == 0 or shown > by_luck:
+            logits += _log_counts(lesson, keys)
+    return logits
+
+
 def digits(lesson: Lesson) -> np.ndarray:
     """Naive Bayes on the digits, last bits and exact values that depend on the label."""
     rows = np.concatenate([lesson.train, lesson.scored])
-    screened = lesson.train[:_SCREENED_ROWS]
+    screened = lesson.some_training_rows(_SCREENED_ROWS)
     labels, n_classes = lesson.question.labels[screened], lesson.question.n_classes
     evidence = [
         (_dependence(keys, labels, n_classes), column, reading)

@@ -88,7 +88,8 @@ def attack_interval(best: Best, exam: Exam, symbols: np.ndarray | None) -> Estim
         )
     estimate = score.estimate(0, 1)
     turned_round = (1 - estimate.low) / (1 / chance - 1)
-    high = max(estimate.high, turned_round)
+    runners_up = max(each.value + each.standard_error for each in best.panel.values())
+    high = min(1.0, max(estimate.high, turned_round, runners_up))
     if symbols is not None:
         high = max(high, exam.grade(hindsight(exam, symbols)).estimate(0, 1).high)
     return Estimate(estimate.value, estimate.low, high)

@@ -10,6 +10,7 @@ from torch import Tensor
 from attrveil.auditing.question import Question
 from attrveil.auditing.representation import Representation
 from attrveil.core.attribute import balancing_weights
+from attrveil.core.seeds import child_rng
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +34,17 @@ class Lesson:
 
     def inputs(self, form: Tensor, rows: np.ndarray) -> Tensor:
         """These rows of one form of the representation, with the given label beside them."""
-        if self.question.given is None:
-            return form[rows]
-        given = torch.as_tensor(self.given[rows], device=form.device)
-        marks = torch.nn.functional.one_hot(given, self.question.given.n_classes)
-        return torch.cat([form[rows], 2.0 * marks], dim=1)
+        return torch.cat([form[rows], self.marks(rows)], 1) if self.question.given else form[rows]
+
+    def marks(self, rows: np.ndarray) -> Tensor:
+        """The given label, one-hot. It has no columns when nothing is given."""
+        n_classes = self.question.given.n_classes if self.question.given else 0
+        marked = self.given[rows, None] == np.arange(n_classes)
+        return 2 * torch.as_tensor(marked, device=self.z.device).float()
+
+    def some_training_rows(self, most: int) -> np.ndarray:
+        """Drawn at random, since a file may be sorted by its labels."""
+        return child_rng(self.seed, "sample").permutation(self.train)[:most]
 
     def validation_loss(self, logits: Tensor) -> float:
         labels, weights = self._validation_tensors

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import log_softmax
 
-from attrveil.auditing import classifiers, counting
+from attrveil.auditing import classifiers, counting, quadratic
 from attrveil.auditing.lesson import Lesson
 from attrveil.auditing.question import Question
 from attrveil.auditing.representation import Representation
@@ -15,10 +15,12 @@ from attrveil.core.seeds import child_seed
 CLASSIFIERS: dict[str, Callable[[Lesson], np.ndarray]] = {
     "linear": classifiers.linear,
     "whitened linear": classifiers.whitened_linear,
-    "quadratic": classifiers.quadratic,
+    "quadratic": quadratic.quadratic,
+    "focused quadratic": quadratic.focused_quadratic,
     "network": classifiers.network,
     "boosted trees": classifiers.trees,
     "neighbours": classifiers.neighbours,
+    "pairs": counting.pairs,
     "digits": counting.digits,
     "lookup": counting.lookup,
 }

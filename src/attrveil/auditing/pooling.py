@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from attrveil.auditing.classifiers import NARROW
 from attrveil.auditing.panel import Answers, ask_panel
 from attrveil.auditing.question import Question
-from attrveil.auditing.representation import Representation
+from attrveil.auditing.representation import NARROW, Representation
 
 
 def pooled_answers(

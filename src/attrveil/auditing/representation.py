@@ -9,6 +9,8 @@ from torch import Tensor
 from attrveil.nn.classifier import whitening
 
 MAX_SYMBOLS = 64
+NARROW = 128  # up to this many columns, costlier treatment is affordable
+LEADING = 64  # directions that the distance-based classifiers use
 _OUTLIER = 12.0  # standard deviations; further out, one row would swamp a gradient
 
 
@@ -40,6 +42,21 @@ class Representation:
         """A rotation, strongest direction first, with only the strong directions scaled down."""
         sample = self.standardised[self._sample]
         return self.standardised @ whitening(sample - sample.mean(0), 1.0)
+
+    @cached_property
+    def binned(self) -> np.ndarray:
+        """Quantile bins for the trees, made once: scikit-learn's weighted binning is very slow."""
+        n_bins = 255 if self.width <= NARROW else 31
+        binned = np.empty((self.width, len(self.values)), dtype=np.uint8)
+        for index, column in enumerate(self.values.T):
+            column = column.astype(np.float64)
+            ordered = np.sort(column[self._sample])
+            edges = np.unique(ordered)
+            edges = (edges[:-1] + edges[1:]) / 2
+            if len(edges) >= n_bins:
+                edges = np.unique(ordered[np.arange(1, n_bins) * len(ordered) // n_bins])
+            binned[index] = edges.searchsorted(column)
+        return np.ascontiguousarray(binned.T)
 
     @cached_property
     def symbols(self) -> np.ndarray | None:

@@ -29,7 +29,7 @@ class Syllabus:
 
 
 def make_syllabus(
-    data: Dataset, split: Split, metric: Metric, views: tuple[ViewName, ...], tell_target: bool
+    data: Dataset, split: Split, metric: Metric, views: tuple[ViewName, ...], strict: bool
 ) -> Syllabus:
     syllabus = Syllabus({}, {"overall": [], "beyond_target": []}, [])
     hidden = list(data.hide)
@@ -41,7 +41,7 @@ def make_syllabus(
         for each in hidden:
             syllabus.questions[Topic("overall", "hide", each.name)] = question.overall(each)
     if "beyond_target" in views and data.keep:
-        _add_beyond_target(syllabus, data, split, hidden, tell_target)
+        _add_beyond_target(syllabus, data, split, hidden, strict)
     for each in data.expose:
         if all(np.all(each.take(rows).counts() > 0) for rows in (split.attack, split.test)):
             syllabus.questions[Topic("overall", "expose", each.name)] = question.overall(each)
@@ -63,10 +63,12 @@ def empty_cell(kept: Attribute, hidden: Attribute, rows: np.ndarray) -> str | No
 
 
 def _add_beyond_target(
-    syllabus: Syllabus, data: Dataset, split: Split, hidden: list[Attribute], tell_target: bool
+    syllabus: Syllabus, data: Dataset, split: Split, hidden: list[Attribute], strict: bool
 ) -> None:
     all_kept, all_hidden = combine(data.keep), combine(data.hide)
-    for part, rows in (("training", split.train), ("test", split.test)):
+    # The paper's classifiers are unweighted, and an imposed SR of 1 empties cells on purpose.
+    parts = {"training": split.train, "test": split.test} if strict else {"test": split.test}
+    for part, rows in parts.items():
         if cell := empty_cell(all_kept, all_hidden, rows):
             syllabus.doubts["beyond_target"].append(
                 f"No {part} row has {cell}, so the beyond-target view is undefined. "
@@ -76,7 +78,7 @@ def _add_beyond_target(
     for each in data.keep:
         asked = question.cell_balanced(each, all_hidden)
         syllabus.questions[Topic("beyond_target", "keep", each.name)] = asked
-    ask = question.beyond_target if tell_target else question.cell_balanced
+    ask = question.beyond_target if strict else question.cell_balanced
     for each in hidden:
         asked = ask(each, all_kept)
         cells = np.where(each.codes == MISSING, 0, asked.cells)

@@ -10,6 +10,7 @@ from attrveil.cli import options as opt
 from attrveil.cli.console import BUDGET_NOT_SHOWN, note, print_json, running, say
 from attrveil.cli.summary import summarise
 from attrveil.core.atomic import check_file_target
+from attrveil.core.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -75,14 +76,12 @@ def scan(
     **flags: Any,
 ) -> None:
     """Check a data set for bias: every pair of attributes, most associated first."""
-    from attrveil.workflows import scan as workflow
-
     with running(as_json):
         _check_files(overwrite, report, weights)
         options, chosen = opt.python_options(flags), opt.names(columns)
         if weights:
-            workflow.write_weights(data, chosen, weights, overwrite, options)
-        result = workflow.scan(
+            _write_weights(data, chosen, weights, overwrite, options)
+        result = attrveil.scan(
             data, columns=chosen, hide=hide, fr=fr, check_groups=check_groups, **options
         )
         if report:
@@ -275,6 +274,21 @@ def study(
     with running(as_json):
         result = attrveil.run_study(spec, out, workers=workers, scheduler=scheduler, device=device)
     _finish(result.to_dict(), as_json, out / "results.csv", out / "report.html")
+
+
+def _write_weights(
+    data: Path, columns: list[str] | None, path: Path, overwrite: bool, options: dict[str, Any]
+) -> None:
+    import pandas as pd
+
+    from attrveil.data.options import SourceOptions
+    from attrveil.data.sink import write_rows
+
+    if columns is None or len(columns) != 2:
+        raise InputError("--weights balances one pair. Name it with --columns A,B.")
+    source = {key: value for key, value in options.items() if key in SourceOptions.__annotations__}
+    weights = attrveil.sample_weights(data, columns[0], columns[1], **source)
+    write_rows(path, [pd.DataFrame({"weight": weights})], overwrite)
 
 
 def _check_files(overwrite: bool, *paths: Path | None) -> None:

@@ -59,6 +59,7 @@ INPUTS = (
     _flag("separator", str, "The separator, if the file is ambiguous.", "Reading"),
     _flag("decimal", str, "The decimal mark, if the file is ambiguous.", "Reading"),
     _flag("encoding", str, "The text encoding, if the file is ambiguous.", "Reading"),
+    _flag("sheet", str, "The sheet of a workbook that has several.", "Reading"),
     _flag("device", str, "auto (the default), cpu, cuda or cuda:N.", "Running"),
 )
 LEARNING = (

@@ -14,8 +14,9 @@ Json = dict[str, Any]
 _VIEW_NAMES = {"overall": "Overall", "beyond_target": "Beyond target"}
 _COLOURS = {"certified": "green", "met": "green", "exceeded": "red", "inconclusive": "yellow"}
 _KEY = (
-    "Advantage: 0 is guessing, 1 is always right. Utility and leakage: 0 is chance, 1 is as good as\n"
-    "the unprotected inputs. Beyond target: what leaks on top of the kept attribute itself.\n"
+    "Advantage: 0 is guessing, 1 is always right.\n"
+    "Utility and leakage: 0 is chance, 1 is as good as the unprotected inputs.\n"
+    "Overall: all that can be inferred. Beyond target: only what the kept label does not tell.\n"
     "Brackets hold 95% intervals."
 )
 _SHOWN_PAIRS = 25
@@ -175,8 +176,8 @@ def _sweep(result: Json) -> None:
     )
     if result["suggested"] is not None:
         say(
-            f"On validation rows, {result['setting_name']} {result['suggested']} puts the recipient "
-            "furthest ahead of the attacker. That does not make it private: see its advantage."
+            f"On validation rows, {result['setting_name']} {result['suggested']} puts the "
+            "recipient furthest ahead of the attacker. That does not make it private."
         )
     say(_KEY, "dim")
 
@@ -206,6 +207,33 @@ def _scan(result: Json) -> None:
         "Association: 0 is independent, 1 is determined. SR is the paper's uncorrected measure.",
         "dim",
     )
+    _scan_features(result)
+
+
+def _scan_features(result: Json) -> None:
+    if costs := result["hiding_cost"]:
+        say(f"\nWhat hiding {result['hide']} would cost, costliest first", "bold")
+        _table(
+            ["Attribute", "Score", "Association", "FR", "Cause"],
+            [
+                [
+                    each["name"],
+                    *(figure(each[k]) for k in ("score", "association", "fr")),
+                    each["cause"],
+                ]
+                for each in costs[:_SHOWN_PAIRS]
+            ],
+        )
+    if not (proposal := result["task_groups"]):
+        return
+    say("\nAttributes to learn together, by FR (--json and --report have the matrix)", "bold")
+    for number, group in enumerate(proposal["groups"], 1):
+        say(f"{number}. {', '.join(group)}")
+    if check := proposal["check"]:
+        say(
+            f"Trained, these groups reach a balanced accuracy of {figure(check['proposed'])} and "
+            f"random ones {figure(check['random'])}. The winner: {check['winner']}."
+        )
 
 
 def _transform(result: Json) -> None:

@@ -23,7 +23,7 @@ MISSING_WORDS = (
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 # "None" is a fair category, so these count as missing only among numbers.
 _AMONG_NUMBERS = {"none": "nan", "-": "nan", "--": "nan", ".": "nan", "true": "1", "false": "0"}
-_PADDING = ' \t\r\n\0"\u00a0\u200b\u202f\u3000\ufeff'
+PADDING = ' \t\r\n\0"\u00a0\u200b\u202f\u3000\ufeff'
 
 
 def fold(text: str) -> str:
@@ -44,7 +44,7 @@ def category_key(text: str) -> str:
 def distinct_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
     """Each row's place in the list of distinct texts, and that list. Missing ones are null."""
     encoded = _as_arrow(column).dictionary_encode(null_encoding="encode")
-    texts = pc.utf8_trim(encoded.dictionary.cast(pa.string()), _PADDING)
+    texts = pc.utf8_trim(encoded.dictionary.cast(pa.string()), PADDING)
     missing = pc.is_in(pc.ascii_lower(texts), pa.array(MISSING_WORDS))
     return encoded.indices.to_numpy(), pc.if_else(missing, None, texts)
 

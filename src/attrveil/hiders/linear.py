@@ -36,6 +36,9 @@ class LinearHider(Hider):
         x = torch.tensor(task.x, dtype=torch.float64)
         mean = x.mean(0)
         x -= mean
+        # On one scale, or a faint column would be taken for rounding error and left to leak.
+        scale = torch.where(x.std(0) > 0, x.std(0), 1.0)
+        x /= scale
         hidden = combine(task.hide)
         classes = torch.tensor(np.eye(hidden.n_classes)[hidden.codes])
         variances, directions = torch.linalg.eigh(x.T @ x / len(x))
@@ -46,6 +49,7 @@ class LinearHider(Hider):
         basis, strengths, _ = torch.linalg.svd(means, full_matrices=False)
         basis = basis[:, strengths > 1e-7]
         removed = (directions / spread) @ basis @ basis.T @ (directions * spread).T
+        removed *= scale / scale[:, None]
         identity = torch.eye(len(mean), dtype=x.dtype)
         layers = [linear_layer(identity - s * removed, s * mean @ removed) for s in settings]
         details = {"directions_removed": basis.shape[1]}

@@ -44,8 +44,8 @@ def fit_logistic(
     truth = torch.nn.functional.one_hot(labels, n_classes).T.to(x.dtype)
 
     def loss_and_gradient() -> Tensor:
-        # Classes x rows: softmax over a short last axis is several times slower.
-        log_chances = (theta[1:].T @ x.T + theta[:1].T).log_softmax(0)
+        # Contiguous classes x rows: the product and the softmax are each several times faster.
+        log_chances = (theta[1:].T.contiguous() @ x.T + theta[:1].T).log_softmax(0)
         residual = (log_chances.exp() - truth) * share
         theta.grad = torch.cat([residual.sum(1)[None], (residual @ x).T + penalty * theta[1:]])
         return penalty * theta[1:].square().sum() / 2 - ((log_chances * truth) @ share).sum()

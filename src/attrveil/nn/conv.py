@@ -1,4 +1,4 @@
-"""Convolutional encoders for pixels (rows x 3 x height x width) and windows (rows x channels x time)."""
+"""Convolutional encoders for pixels (3 x height x width) and windows (channels x time)."""
 
 import math
 from collections.abc import Callable

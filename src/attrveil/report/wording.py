@@ -7,9 +7,9 @@ Json = dict[str, Any]
 
 _HEADLINES = {
     "certified": "Certified: no attacker who sees one released row can exceed the budget.",
-    "met": "Met: the attackers that were tried stay within the budget. This is measured, not proved.",
+    "met": "Met: the attackers that were tried stay within the budget. Measured, not proved.",
     "exceeded": "Exceeded: an attacker learns more than the budget allows. This is not private.",
-    "inconclusive": "Inconclusive: the budget is not shown to be met. Do not treat this as private.",
+    "inconclusive": "Inconclusive: the budget is not shown to be met. Do not treat it as private.",
     None: "No budget was set, so there is no verdict.",
 }
 
@@ -20,7 +20,7 @@ def figure(value: Json | float | None) -> str:
         return "-"
     if not isinstance(value, dict):
         return f"{value:.3f}"
-    return f"{value['value']:.3f} ({value['low']:.3f} to {value['high']:.3f})"
+    return f"{figure(value['value'])} ({figure(value['low'])} to {figure(value['high'])})"
 
 
 def verdict_sentences(result: Json) -> list[str]:
@@ -34,7 +34,7 @@ def verdict_sentences(result: Json) -> list[str]:
         )
     sentences += [_kept(each, result["metric"]) for each in view["kept"]]
     for each in view["hidden"]:
-        sentences += _hidden(each)
+        sentences += _hidden(each, trusted=not view["doubts"])
     if result["verdict"] == "inconclusive" and view["doubts"]:
         sentences.append(f"Why: {view['doubts'][0]}")
     return sentences
@@ -48,7 +48,7 @@ def _kept(kept: Json, metric: str) -> str:
     return f"A recipient predicts {kept['name']} with {reached:.1%} {kind}{against}."
 
 
-def _hidden(hidden: Json) -> list[str]:
+def _hidden(hidden: Json, trusted: bool) -> list[str]:
     budget, before, pooled = (
         hidden["budget"],
         hidden["baseline_accuracy"],
@@ -63,11 +63,11 @@ def _hidden(hidden: Json) -> list[str]:
     ]
     if budget is None and hidden["advantage"]["low"] > 0.05:
         sentences.append(f"So {hidden['name']} is not hidden.")
-    if certificate := hidden["certificate"]:
+    if (certificate := hidden["certificate"]) and trusted:
         bound = math.ceil(certificate["advantage"] * 1000) / 1000  # a bound is never rounded down
         sentences.append(
-            f"With {certificate['confidence']:.0%} confidence, no possible attacker has an advantage "
-            f"over {bound:.3f}."
+            f"With {certificate['confidence']:.0%} confidence, no possible attacker has an "
+            f"advantage over {bound:.3f}."
         )
         if needed := certificate["rows_needed"]:
             sentences[-1] += (

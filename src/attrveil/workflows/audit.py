@@ -137,8 +137,8 @@ def _audit_model(workspace: Workspace, model: Model, budgets: Mapping[str, float
     doubts, scored_share = list(workspace.doubts), model.sketch.overlap(digests[split.test])
     if scored_share:
         doubts.append(
-            f"About {scored_share:.0%} of the scored rows were used for fitting this model, so they "
-            "cannot show how it treats new rows. Audit on newly labelled rows."
+            f"About {scored_share:.0%} of the scored rows were used for fitting this model, so "
+            "they cannot show how it treats new rows. Audit on newly labelled rows."
         )
     auditor = workspace.auditor(
         split, rows_are_new=workspace.settings.rows_are_new and not scored_share

@@ -95,6 +95,10 @@ def diagnose(
             f"The smallest cell has only {counts.min()} training rows, so FR and the beyond-target "
             "forecast are uncertain."
         )
+    if related.fr and related.fr.high - related.fr.low > 0.5:
+        warnings.append(
+            f"FR is only known roughly: {related.fr}. Do not lean on the advised lambda."
+        )
     if workspace.data.inputs is None:
         warnings.append("There are no inputs, so FR and the forecast are left out.")
     elif overall is None and forecasts["overall"]:

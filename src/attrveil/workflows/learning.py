@@ -47,7 +47,7 @@ def material(workspace: Workspace, rows: np.ndarray, needs_vectors: bool) -> Mat
 def impose(
     workspace: Workspace, rows: np.ndarray, sr: float | None, cell_ratio: Sequence[float] | None
 ) -> np.ndarray:
-    """Resample training rows to an SR, or to a ratio of the cells listed kept class by kept class."""
+    """Resample rows to an SR, or to a ratio of the cells, listed kept class by kept class."""
     data = workspace.data
     if sr is None and cell_ratio is None:
         return rows

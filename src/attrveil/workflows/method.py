@@ -53,7 +53,7 @@ def choose_method(request: Request, keeps: bool, protocol: str | None) -> tuple[
         )
     if HIDERS[method].needs_target and not keeps:
         raise InputError(
-            f"The {method} hider needs an attribute to keep. Give --keep, or use --method embedding."
+            f"The {method} hider needs an attribute to keep. Give --keep, or --method embedding."
         )
     if request.dim is not None and method in ("code", "linear"):
         raise InputError(f"The {method} hider sets its own width. Leave out --dim or --method.")

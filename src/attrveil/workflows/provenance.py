@@ -12,6 +12,8 @@ from typing import Any
 from attrveil.core.dataset import Dataset
 from attrveil.core.jsonable import jsonable
 
+_SOURCES = ("features", "images", "released", "model", "encoder", "backbone")
+
 
 @dataclass(frozen=True)
 class Run:
@@ -24,7 +26,8 @@ class Run:
 
 
 def describe_run(source: Any, data: Dataset, arguments: Mapping[str, Any], device: str) -> Run:
-    digest = hashlib.sha256(b"".join(each.codes.tobytes() for each in (*data.keep, *data.hide)))
+    labels = (*data.keep, *data.hide, *data.expose)
+    digest = hashlib.sha256(b"".join(each.codes.tobytes() for each in labels))
     packages = ("attrveil", "torch", "numpy", "scipy", "scikit-learn", "pandas")
     return Run(
         data=_described(source),
@@ -43,10 +46,7 @@ def describe_run(source: Any, data: Dataset, arguments: Mapping[str, Any], devic
     )
 
 
-_SOURCES = ("features", "images", "released", "model", "encoder")
-
-
 def _described(source: Any) -> str:
     if isinstance(source, str | os.PathLike):
-        return Path(source).name
+        return Path(source).name if Path(source).exists() else str(source)  # a hub name stays whole
     return f"{type(source).__name__} in memory"

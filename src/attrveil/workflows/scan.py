@@ -18,6 +18,7 @@ from attrveil.correlation.resampling import independence_weights
 from attrveil.data.options import as_names
 from attrveil.data.partitions import require_both_sides
 from attrveil.data.source import SourceOptions, load_labels
+from attrveil.workflows.provenance import Run, describe_run
 from attrveil.workflows.result import Result
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class ScanResult(Result):
     hide: str | None
     hiding_cost: tuple[HidingCost, ...] | None  # of hiding `hide`, costliest first
     warnings: tuple[str, ...]
+    run: Run
 
 
 def scan(
@@ -111,7 +113,12 @@ def scan(
     if hide is not None:
         costs = hiding_costs(attributes, names.index(hide), matrix.matrix if matrix else None)
     counts = tuple(AttributeCounts(a.name, a.classes, a.counts().tolist()) for a in attributes)
-    return ScanResult(len(dataset), counts, pairs, matrix, groups, hide, costs, tuple(warnings))
+    arguments = {"columns": columns or None, "hide": hide, "fr": fr, "check_groups": check_groups}
+    arguments |= {"seed": seed, "backbone": backbone, "input_size": input_size, "pooling": pooling}
+    run = describe_run(data, dataset, {**arguments, **source}, device)
+    return ScanResult(
+        len(dataset), counts, pairs, matrix, groups, hide, costs, tuple(warnings), run
+    )
 
 
 def sample_weights(data: Any, a: str, b: str, **source: Unpack[SourceOptions]) -> np.ndarray:

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from attrveil.core.cells import _PADDING, MISSING_WORDS, NUMBER, category_key, fold
+from attrveil.core.cells import MISSING_WORDS, NUMBER, PADDING, category_key, fold
 
 _SPACES = r"\t-\r\x1c-\x1f\x85\pZ"  # what str.split splits on
 _GAP = f"[{_SPACES}]*"
@@ -52,7 +52,7 @@ def _spaced(text: str) -> str:
 
 
 def _padded(pattern: str) -> str:
-    padding = f"[{_literal(_PADDING)}]*"
+    padding = f"[{_literal(PADDING)}]*"
     return f"(?i){padding}{pattern}{padding}"
 
 

@@ -1,0 +1,111 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import table
+from typer.testing import CliRunner
+
+import attrveil
+from attrveil.cli.main import app
+
+PAIR = ["--keep", "y", "--hide", "p"]
+MEASURES = {"utility", "leakage", "tradeoff", "target_accuracy", "attacker_accuracy", "advantage"}
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def csv(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cli") / "rows.csv"
+    table(2500).to_csv(path, index=False, sep=";", decimal=",")
+    return path
+
+
+def test_help_and_the_package_import_no_torch():
+    script = (
+        "import sys; from attrveil.cli.main import app\n"
+        "for arguments in (['--help'], ['fit', '--help']): app(arguments, standalone_mode=False)\n"
+        "sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_every_public_name_resolves():
+    assert all(callable(getattr(attrveil, name)) for name in attrveil.__all__)
+
+
+def test_fit_transform_audit_and_export(csv, tmp_path):
+    model = tmp_path / "model"
+    done = run("fit", csv, *PAIR, "--max-advantage", "p=0.2", "--out", model, "--json")
+    result = json.loads(done.stdout)
+    assert (done.exit_code, result["verdict"]) == (0, "certified")
+    assert {"advantage", "confidence"} <= result["certificate"].keys()
+    for view in ("overall", "beyond_target"):
+        assert all(result[view][name].keys() == {"value", "low", "high"} for name in MEASURES)
+    assert result == json.loads((model / "result.json").read_text())
+
+    assert run("transform", model, csv, "--out", tmp_path / "z.npy").exit_code == 0
+    assert run("transform", model, csv, "--out", tmp_path / "z.npy").exit_code == 2
+    assert np.load(tmp_path / "z.npy").shape == (2500, 1)
+    done = run("audit", csv, *PAIR, "--released", tmp_path / "z.npy", "--max-advantage", "0.25")
+    assert (done.exit_code, done.stdout[:9]) == (0, "Certified")
+    assert run("export", model, "--onnx", tmp_path / "m.onnx").exit_code == 0
+
+
+def test_a_budget_that_is_not_met_exits_with_3_and_still_writes(csv, tmp_path):
+    done = run("fit", csv, *PAIR, "--lambda", 0.1, "--max-advantage", 0.05, "--out", tmp_path / "m")
+    assert done.exit_code == 3
+    assert "This is not private" in done.stdout
+    assert {"manifest.json", "report.html"} <= {each.name for each in (tmp_path / "m").iterdir()}
+
+
+def test_diagnose_has_its_fields_and_its_summary(csv, tmp_path):
+    result = json.loads(run("diagnose", csv, *PAIR, "--json").stdout)
+    assert {"sr", "association", "fr", "warnings"} <= result.keys()
+    assert result["advice"]["lambda"] == 0.7
+    assert 0.05 in [each["advantage"] for each in result["forecast"]]
+    assert "Utility forecast" in run("diagnose", csv, *PAIR, "--report", tmp_path / "r.html").stdout
+    assert (tmp_path / "r.html").exists()
+
+
+def test_scan_writes_weights_that_remove_the_dependence(csv, tmp_path):
+    done = run("scan", csv, "--columns", "y,p", "--weights", tmp_path / "w.csv", "--json")
+    (pair,) = json.loads(done.stdout)["pairs"]
+    assert pair["association"] > 0.25
+    rows, weights = table(2500), pd.read_csv(tmp_path / "w.csv").weight
+    assert np.cov(rows.y == "yes", rows.p, aweights=weights)[0, 1] == pytest.approx(0, abs=1e-9)
+
+
+def test_column_names_stay_text_in_the_terminal(tmp_path):
+    names = {"y": "[bold]y[/nothing]", "p": "\x1b[2Jp"}
+    table(200)[["y", "p"]].rename(columns=names).to_parquet(tmp_path / "t.parquet")
+    shown = run("scan", tmp_path / "t.parquet").stdout
+    assert names["y"] in shown
+    assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--keep", "y", "--hide", "sex"], "sex"),
+        (["--keep", "y"], "--hide"),
+        ([*PAIR, "--max-advantage", "5%"], "needs a number"),
+        ([*PAIR, "--features", "short.npy"], "rows"),
+        ([*PAIR, "--features", "infinite.npy"], "infinite"),
+        ([*PAIR, "--features", "objects.npy"], "pickled"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(csv, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    np.save("short.npy", np.zeros((5, 2)))
+    np.save("infinite.npy", np.full((2500, 2), np.inf))
+    np.save("objects.npy", np.array([{}] * 2500))
+    done = run("fit", csv, *arguments, "--out", "model")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert cause in done.stderr
+    assert len(list(tmp_path.iterdir())) == 3

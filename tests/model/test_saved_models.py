@@ -1,0 +1,105 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import table
+from torch import nn
+
+import attrveil
+from attrveil import InputError
+from attrveil.model.sketch import RowSketch
+
+FIXTURES = Path(__file__).parent / "format_1"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved") / "model"
+    result = attrveil.fit(table(5000), keep="y", hide="p", max_advantage=0.15, out=folder)
+    return folder, result
+
+
+def test_reloaded_equals_original_on_unlabelled_rows_with_unseen_categories(saved):
+    folder, result = saved
+    new = table(500, seed=3).drop(columns=["y", "p"]).assign(town="Bath", extra=1)
+    shuffled = new[list(reversed(new.columns))]
+    np.testing.assert_array_equal(attrveil.load(folder).transform(shuffled), result.transform(new))
+
+
+@pytest.mark.parametrize("method", ["adversarial", "code", "embedding", "linear"])
+def test_models_of_format_1_still_give_their_outputs(method):
+    release = attrveil.load(FIXTURES / method).transform(FIXTURES / "rows.csv")
+    expected = pd.read_csv(FIXTURES / f"{method}.csv")
+    np.testing.assert_allclose(release, expected, atol=1e-4)
+
+
+def test_your_own_encoder_is_needed_again_to_load(tmp_path):
+    rows = table(400)[["a", "b", "c", "y", "p"]]
+    result = attrveil.fit(rows, keep="y", hide="p", encoder=nn.Linear(3, 2), privacy_weight=0.2)
+    result.model.save(tmp_path / "m")
+    with pytest.raises(InputError, match="encoder=Linear"):
+        attrveil.load(tmp_path / "m")
+    reloaded = attrveil.load(tmp_path / "m", encoder=nn.Linear(3, 2))
+    np.testing.assert_array_equal(reloaded.transform(rows), result.transform(rows))
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("tensors.safetensors", lambda b: b[:-9], "truncated or has been altered"),
+        ("tensors.safetensors", lambda b: b[:-1] + bytes([b[-1] ^ 1]), "altered"),
+        ("manifest.json", lambda b: b[:200], "truncated"),
+        ("manifest.json", lambda b: b.replace(b"Leeds", b"Leads"), "altered"),
+        ("manifest.json", lambda b: b.replace(b'"format": 1', b'"format": 2'), "newer"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, file, change, message):
+    copy = shutil.copytree(saved[0], tmp_path / "copy")
+    (copy / file).write_bytes(change((copy / file).read_bytes()))
+    with pytest.raises(InputError, match=message):
+        attrveil.load(copy)
+
+
+def test_nothing_saved_holds_a_row_or_a_path(saved):
+    folder, _ = saved
+    texts = (folder / "manifest.json").read_text() + (folder / "result.json").read_text()
+    numbers = set()
+    json.loads(f"[{texts.replace('}{', '},{')}]", parse_float=lambda t: numbers.add(float(t)))
+    assert len(numbers & set(table(5000).a)) < 5
+    assert str(folder.parent) not in texts
+
+
+def test_ids_are_carried_in_order_but_a_hidden_column_never(saved, tmp_path):
+    model, rows = saved[1].model, table(300).assign(id=[f"{n:04}" for n in range(300)])
+    model.transform_to(rows, tmp_path / "z.parquet", carry="id")
+    written = pd.read_parquet(tmp_path / "z.parquet")
+    assert written.id.tolist() == rows.id.tolist()
+    np.testing.assert_array_equal(written[["symbol"]], model.transform(rows))
+    with pytest.raises(InputError, match="hidden"):
+        model.transform_to(rows, tmp_path / "leak.csv", carry=["id", "P"])
+    assert not (tmp_path / "leak.csv").exists()
+
+
+def test_the_release_gate_passes_new_rows_and_catches_drift(saved):
+    folder, _ = saved
+    assert attrveil.audit(table(5000, seed=7).drop(columns="y"), model=folder).holds
+    assert attrveil.audit(table(3000, seed=8, agreement=0.95), model=folder).verdict == "exceeded"
+
+
+def test_the_release_gate_knows_rows_that_were_fitted_on(saved):
+    result = attrveil.audit(table(5000), model=saved[0], seed=3)
+    assert any("used for fitting" in each for each in result.warnings)
+    assert (result.holds, result.certificate) == (False, None)
+
+
+def test_the_sketch_sees_a_body_of_rows_but_hardly_one_row():
+    fitted, new = np.random.default_rng(0).integers(2**64, size=(2, 20_000), dtype=np.uint64)
+    sketch = RowSketch.of(fitted, new[:5000])
+    assert sketch.overlap(new) is None
+    assert sketch.overlap(np.concatenate([fitted[:5000], new[:5000]])) == pytest.approx(
+        0.5, abs=0.12
+    )
+    assert np.mean([sketch.overlap(fitted[n : n + 1]) is not None for n in range(300)]) < 0.02
