@@ -28,11 +28,12 @@ def client():
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
+            scheduler_kwargs={"dashboard": False, "allowed_failures": 1},
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
+        client.wait_for_workers(2)  # one may still be restarting
 
 
 @contextmanager
@@ -51,10 +52,9 @@ def after_the_first_job(action):
         yield done
 
 
-def kill(client, count):
-    """Workers of this module's own cluster, whose nannies start them again."""
-    for pid in list(client.run(os.getpid).values())[:count]:
-        psutil.Process(pid).kill()
+def kill_a_worker(client):
+    """One of this module's own cluster. Its nanny starts it again."""
+    psutil.Process(min(client.run(os.getpid).values())).kill()
 
 
 def test_dask_gives_the_local_table_and_moves_the_data_once(client, folder, unbroken, tmp_path):
@@ -103,7 +103,7 @@ def test_an_error_outside_a_trial_is_returned_with_its_call(client):
 
 
 def test_killing_a_worker_loses_nothing(client, folder, unbroken, tmp_path):
-    with after_the_first_job(lambda: kill(client, 1)) as done:
+    with after_the_first_job(lambda: kill_a_worker(client)) as done:
         result = run_study(
             folder / "spec.toml", tmp_path, scheduler=client.scheduler.address, device="cpu"
         )
@@ -111,19 +111,18 @@ def test_killing_a_worker_loses_nothing(client, folder, unbroken, tmp_path):
     assert result.rows == unbroken.rows
 
 
-def test_data_that_dies_with_all_the_workers_is_sent_again(client, monkeypatch):
-    def slow_product(factor, values):
-        time.sleep(0.2)
+def test_a_job_that_kills_every_worker_fails_alone(client, monkeypatch):
+    def product(factor, values):
+        if factor == 0:
+            os._exit(1)
+        time.sleep(0.1)
         return factor * int(values.sum())
 
     monkeypatch.setattr(venues, "forget_bench", int)  # spares the new workers importing torch
-    client.wait_for_workers(2)
-    values = np.arange(4)
-    venue = venues.OnDask(client, torch.device("cpu"), ())
-    finished = venue.run(slow_product, [(factor, values) for factor in range(12)])
-    first = next(finished)
-    kill(client, 2)
-    assert sorted([first, *finished]) == [(factor, 6 * factor) for factor in range(12)]
+    values, venue = np.arange(4), venues.OnDask(client, torch.device("cpu"), ())
+    (_, poisoned), *others = sorted(venue.run(product, [(factor, values) for factor in range(8)]))
+    assert isinstance(poisoned, distributed.KilledWorker)
+    assert others == [(factor, 6 * factor) for factor in range(1, 8)]
 
 
 def test_local_workers_listen_on_loopback_only(unbroken, spec_with, tmp_path):

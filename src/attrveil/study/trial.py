@@ -18,7 +18,6 @@ from attrveil.core.attribute import cell_counts, combine
 from attrveil.core.dataset import Inputs
 from attrveil.core.estimate import Estimate
 from attrveil.core.jsonable import jsonable
-from attrveil.core.split import Split
 from attrveil.correlation.statistical import association, statistical_reliability
 from attrveil.hiders.base import Candidate, Task
 from attrveil.study.bench import Bench, bench_for
@@ -26,10 +25,10 @@ from attrveil.study.grid import Recipe
 from attrveil.study.store import Outcome
 from attrveil.study.subjects import Labels
 from attrveil.workflows.fit import checked, fit_in, set_up
-from attrveil.workflows.learning import impose, material
+from attrveil.workflows.learning import impose
 from attrveil.workflows.method import build_hider
 from attrveil.workflows.sweep import measures
-from attrveil.workflows.workspace import FOR_AUDIT, Workspace
+from attrveil.workflows.workspace import FOR_AUDIT
 
 _LANES = 8  # floats in a vector instruction
 _SEEN_ROWS = (
@@ -87,17 +86,11 @@ def _stacked(bench: Bench, job: Job) -> Iterator[Callable[[], Audited]]:
     first = job.recipes[0]
     workspace = bench.under(first.protocol)
     hider = build_hider(first.method, first.request, workspace)
+    auditor, learnt = set_up(workspace, first.request, hider, searching=False)
     doubts = list(workspace.doubts)
-    if first.protocol == "strict":
-        auditor, learnt = set_up(workspace, first.request, hider, searching=False)
-    else:
-        rows = _imposed_rows(bench, first)
-        learnt = material(workspace, rows, needs_vectors=False)
-        if first.protocol == "paper":
-            auditor = _paper_auditor(workspace, rows)
-        else:
-            auditor = bench.workspace.auditor(workspace.split(FOR_AUDIT), hider_was_trained=True)
-            doubts.append(_SEEN_ROWS)
+    if first.protocol == "paper_then_strict":
+        auditor = bench.workspace.auditor(workspace.split(FOR_AUDIT), hider_was_trained=True)
+        doubts.append(_SEEN_ROWS)
     workspace.share_baselines(auditor)
     width = _stack_width(learnt.task, hider.get_params()["dim"])
     for start in range(0, len(job.recipes), width):
@@ -108,22 +101,6 @@ def _stacked(bench: Bench, job: Job) -> Iterator[Callable[[], Audited]]:
                 yield partial(
                     _audit, auditor, candidates[index], learnt.x, doubts, workspace.warnings
                 )
-
-
-def _imposed_rows(bench: Bench, recipe: Recipe) -> np.ndarray:
-    request = recipe.request
-    return impose(bench.workspace, bench.train, request.impose_sr, request.cell_ratio)
-
-
-def _paper_auditor(workspace: Workspace, rows: np.ndarray) -> Auditor:
-    """It learns from `rows`, but takes its questions from the natural rows.
-
-    At SR 1 two cells of `rows` are empty, and the paper scores all four cells even so.
-    """
-    auditor = workspace.auditor(workspace.split(FOR_AUDIT), hider_was_trained=True)
-    auditor.split = Split(rows, rows[:0], rows[:0], auditor.split.test)
-    auditor.examiner = replace(auditor.examiner, split=auditor.split)
-    return auditor
 
 
 def _stack_width(task: Task, dim: int) -> int:
@@ -150,7 +127,8 @@ def _audit(
 
 def _relation(bench: Bench, recipe: Recipe) -> dict[str, Any]:
     """SR and the association of the training rows at the imposed ratio, and their FR."""
-    data, rows = bench.workspace.data, _imposed_rows(bench, recipe)
+    data, request = bench.workspace.data, recipe.request
+    rows = impose(bench.workspace, bench.train, request.impose_sr, request.cell_ratio)
     counts = cell_counts(combine(data.keep).take(rows), combine(data.hide).take(rows))
     return {
         "sr": statistical_reliability(counts),

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
 from contextlib import ExitStack, contextmanager
@@ -20,7 +21,6 @@ from attrveil.study.trial import versions
 
 MAX_WORKERS = 256
 _LOOPBACK = "127.0.0.1"
-_ROUNDS = 3  # how often jobs are sent when the workers that held their data have all gone
 
 Call = tuple[Any, ...]  # a small first argument, then the large ones that calls share
 Finished = Iterator[tuple[int, Any]]  # a call's number, and its result or its exception
@@ -54,40 +54,47 @@ class OnDask:
         return self.client.get_executor(pure=False)
 
     def run(self, function: Callable[..., Any], calls: Sequence[Call]) -> Finished:
-        """Dask reruns a dead worker's jobs, but cannot remake scattered data that it has lost."""
-        waiting = list(range(len(calls)))
-        for rounds_left in reversed(range(_ROUNDS)):
-            lost = []
-            for index, result in self._round(function, calls, waiting):
-                if isinstance(result, CancelledError) and rounds_left:
-                    lost.append(index)
-                else:
-                    yield index, result
-            if not (waiting := sorted(lost)):
-                break
+        """Dask blames a worker's death on every job that it held, so suspects run again, alone."""
+        killed = require("distributed", "cluster").KilledWorker
+        held: dict[int, Any] = {}
+        suspects = []
+        for index, result in self._together(function, dict(enumerate(calls)), held):
+            if isinstance(result, killed):
+                suspects.append(index)
+            else:
+                yield index, result
+        for index in sorted(suspects):
+            yield from self._together(function, {index: calls[index]}, held)
         self.client.run(forget_bench, on_error="ignore")
 
-    def _round(
-        self, function: Callable[..., Any], calls: Sequence[Call], indices: list[int]
+    def _together(
+        self, function: Callable[..., Any], calls: dict[int, Call], held: dict[int, Any]
     ) -> Finished:
         client, distributed = self.client, require("distributed", "cluster")
-        _await_worker(client)
-        large = {id(each): each for index in indices for each in calls[index][1:]}
-        # Without hashing, a second study of the same data cannot release this one's copy.
-        sent = client.scatter(list(large.values()), broadcast=True, hash=False) if large else []
-        remote = dict(zip(large, sent, strict=True))
-        arguments = [(calls[i][0], *(remote[id(each)] for each in calls[i][1:])) for i in indices]
+        arguments = [
+            (small, *(self._on_cluster(each, held) for each in large))
+            for small, *large in calls.values()
+        ]
         futures = client.map(function, *zip(*arguments, strict=True), pure=False)
-        numbers = {future.key: index for future, index in zip(futures, indices, strict=True)}
+        numbers = {future.key: index for future, index in zip(futures, calls, strict=True)}
         for future, result in distributed.as_completed(
             futures, loop=client.loop, with_results=True, raise_errors=False
         ):
-            if future.status == "error":
-                result = result[1]  # of (type, exception, traceback)
-            if isinstance(result, CancelledError) and client.status != "running":
-                raise ConnectionError("The connection to the Dask scheduler was lost")
-            yield numbers[future.key], result
+            if isinstance(result, CancelledError):
+                raise ConnectionError(f"The Dask scheduler dropped the study: {result}")
+            # An error comes as (type, exception, traceback).
+            yield numbers[future.key], result[1] if future.status == "error" else result
             future.release()
+
+    def _on_cluster(self, value: Any, held: dict[int, Any]) -> Any:
+        """As a task's result. Scattered data would be gone for good if its workers all died."""
+        if id(value) not in held or held[id(value)].status == "error":
+            unwarned = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+            with require("dask", "cluster").config.set(unwarned):
+                held[id(value)] = self.client.submit(
+                    lambda data: data, value, key=f"{type(value).__name__}-{uuid.uuid4().hex}"
+                )
+        return held[id(value)]
 
 
 Venue = Here | OnDask
@@ -123,6 +130,8 @@ def open_venue(workers: int | None, scheduler: str | None, device: str) -> Itera
                 "`dask scheduler`, and give the address that it prints."
             ) from error
         yield _joined(client, "cuda" if workers and device.startswith("cuda") else device)
+        if workers is not None:  # Dask fails to close a worker that it is still restarting
+            client.wait_for_workers(workers)
 
 
 def worker_environments(workers: int, device: str) -> list[dict[str, str]]:
@@ -154,7 +163,9 @@ def _local_cluster(workers: int, device: str) -> Any:
 
 
 def _joined(client: Any, device: str) -> OnDask:
-    _await_worker(client)
+    if not client.nthreads():
+        with progress("Waiting for a worker", 1):
+            client.wait_for_workers(1)
     ours = (versions()["attrveil"], TRIAL_FORMAT)
     fix = f"Install attrveil {ours[0]} on the scheduler and on every worker."
     try:
@@ -178,9 +189,3 @@ def _joined(client: Any, device: str) -> OnDask:
 
 def _introduce(device: str) -> tuple[tuple[str, int], torch.device]:
     return (versions()["attrveil"], TRIAL_FORMAT), resolve_device(device)
-
-
-def _await_worker(client: Any) -> None:
-    if not client.nthreads():
-        with progress("Waiting for a worker", 1):
-            client.wait_for_workers(1)
