@@ -70,6 +70,16 @@ def test_a_faint_xor_among_many_columns_is_found():
     assert audit(z, p, max_advantage=0.05).verdict == "exceeded"
 
 
+def test_an_attacker_that_is_still_learning_does_not_clear_a_release():
+    rng = np.random.default_rng(5)
+    z, p = rng.normal(size=(3000, 1)), rng.integers(2, size=3000)
+    z[:, 0] = rng.normal(size=8000)[rng.integers(4000, size=3000) * 2 + p]  # a giveaway, once seen
+    measured = audit(z, p).overall.advantage
+    result = audit(z, p, max_advantage=measured.high + 0.02)
+    assert result.verdict == "inconclusive"
+    assert any("still learning" in each for each in result.warnings)
+
+
 def test_noise_shows_no_leak():
     rng = np.random.default_rng(2)
     result = audit(rng.normal(size=(8000, 6)), rng.integers(2, size=8000), max_advantage=0.1)

@@ -15,6 +15,8 @@ from attrveil.hiders.base import Candidate
 from attrveil.hiders.code.design import CodeDesign
 from attrveil.hiders.code.hider import code_candidate
 
+_WITH_MORE_ROWS = 1.1  # the audit also asks what an attacker with twice the rows would get
+
 
 @dataclass(frozen=True)
 class FrontierPoint:
@@ -69,7 +71,9 @@ def overshoot(found: Probe, auditor: Auditor, budgets: Mapping[str, float]) -> f
     # Half a standard error is enough, because the best of a panel flatters the attacker already.
     reach = MET * shrink + 0.5 * math.hypot(1, shrink)
     return max(
-        max(score.value, 0) + reach * score.standard_error - (budget_for(name, budgets) or 0)
+        _WITH_MORE_ROWS * max(score.value, 0)
+        + reach * score.standard_error
+        - (budget_for(name, budgets) or 0)
         for name, score in found.advantages.items()
     )
 

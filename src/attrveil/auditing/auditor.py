@@ -26,6 +26,7 @@ from attrveil.auditing.grading import (
     best_attacker,
     best_reader,
 )
+from attrveil.auditing.learning_curve import still_learning
 from attrveil.auditing.panel import Answers
 from attrveil.auditing.pooling import pooled_answers
 from attrveil.auditing.question import Metric, ViewName
@@ -193,7 +194,7 @@ class Auditor:
                 if each.utility and each.utility.low <= 0 and each.utility.value < 0.1
             ]
         hidden = [
-            self._hidden(topic, z, sheet[topic], budgets, bool(doubts))
+            self._hidden(topic, z, sheet[topic], budgets, doubts)
             for topic in topics
             if topic.role == "hide"
         ]
@@ -224,8 +225,9 @@ class Auditor:
         z: Representation | None,
         answers: Answers,
         budgets: Mapping[str, float],
-        in_doubt: bool,
+        doubts: list[str],
     ) -> tuple[HiddenFinding, Score | None]:
+        """Adds to `doubts` any that it finds."""
         best, baseline = self._best(topic, answers), self._baseline(topic)
         test = self.exam(topic, self.split.test)
         chance, symbols = test.question.chance, None if z is None else z.symbols
@@ -236,7 +238,9 @@ class Auditor:
         if symbols is not None and self.settings.rows_are_new:
             tuning = self.exam(topic, np.concatenate(self.examiner.attack_rows[:2]))
             certificate = certify(symbols, tuning, test, budget)
-        verdict = judge(budget, advantage, certificate, in_doubt)
+        if z and symbols is None and budget and not doubts and 0 < advantage.low < budget:
+            doubts += still_learning(z, best, test, self.examiner, budget - advantage.high)
+        verdict = judge(budget, advantage, certificate, bool(doubts))
         pooled, crashed = self._pooled(topic, z, answers)
         if pooled and self.settings.budget_covers_pooling:
             verdict = worst([verdict, judge(budget, pooled, None, crashed)])

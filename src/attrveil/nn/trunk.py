@@ -12,7 +12,8 @@ from attrveil.core.progress import progress
 from attrveil.nn.conv import conv_encoder, initialised
 from attrveil.nn.stack import adam, anneal, batches
 
-_WIDTH, _BATCH, _EPOCHS, _MIN_STEPS = 128, 64, 10, 150
+_WIDTH, _BATCH, _MIN_STEPS = 128, 64, 150
+_IMAGE_EPOCHS, _WINDOW_EPOCHS = 10, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,8 @@ def train_trunk(
     labels = [torch.as_tensor(head.labels, device=device) for head in heads]
     weights = [torch.as_tensor(head.weights, device=device).float() for head in heads]
     optimiser = adam([*trunk.parameters(), *top.parameters()], 3e-3, weight_decay=0.05)
-    steps = max(_MIN_STEPS, _EPOCHS * len(x) // _BATCH)
+    epochs = _IMAGE_EPOCHS if x.ndim == 4 else _WINDOW_EPOCHS
+    steps = max(_MIN_STEPS, epochs * len(x) // _BATCH)
     with progress("Training a convolutional network", steps) as advance:
         for step, (rows,) in enumerate(batches(len(x), _BATCH, steps, [seed], device)):
             anneal(optimiser, step, steps)

@@ -20,8 +20,8 @@ from attrveil.correlation.autoencoder import Dependence, disentangle
 from attrveil.correlation.feature_reliability import feature_reliability
 from attrveil.correlation.statistical import association, sr_misleads, statistical_reliability
 from attrveil.data.options import Names, as_names
-from attrveil.hiders.code.crossfit import QUICK
 from attrveil.hiders.code.design import CodeDesign
+from attrveil.hiders.code.effort import QUICK
 from attrveil.workflows.learning import material
 from attrveil.workflows.options import Options
 from attrveil.workflows.provenance import Run

@@ -6,7 +6,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from attrveil.core.attribute import Attribute
 from attrveil.hiders.code.forest import MAX_LEAVES, Forest
 
-_WIDE = 128
+WIDE = 128
 
 
 class Booster:
@@ -15,7 +15,7 @@ class Booster:
     def __init__(
         self, x: np.ndarray, kept: Attribute, hidden: Attribute, rate: float, seed: int
     ) -> None:
-        self.x, self.seed, self.wide = x, seed, x.shape[1] > _WIDE
+        self.x, self.seed, self.wide = x, seed, x.shape[1] > WIDE
         self.rate = max(rate, 0.25) if self.wide else rate
         n_kept, n_hidden = kept.n_classes, hidden.n_classes
         self.n_logits = n_kept * (1 + n_hidden)

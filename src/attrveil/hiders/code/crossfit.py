@@ -1,7 +1,5 @@
 """Fit the posterior so that every row also gets a prediction from models that never saw it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,7 +9,8 @@ from attrveil.core.progress import progress
 from attrveil.core.seeds import child_seed
 from attrveil.core.split import deal
 from attrveil.hiders.code.blend import Blend, blend
-from attrveil.hiders.code.boosting import Booster
+from attrveil.hiders.code.boosting import WIDE, Booster
+from attrveil.hiders.code.effort import Effort
 from attrveil.hiders.code.posterior import Posterior, log_joint
 from attrveil.nn.classifier import fit_logistic, train_stack, whitening
 from attrveil.nn.network import Network
@@ -20,17 +19,6 @@ from attrveil.nn.stack import StackedMLP, linear_layer
 _MAX_TREE_LOGITS = 40  # boosting grows a tree per logit per step
 _NEGLIGIBLE = 0.08  # a model with less weight than this in the blend is dropped
 _WORTHWHILE = 0.01  # trees are slow, so they must lower the loss by this share
-
-
-@dataclass(frozen=True)
-class Effort:
-    folds: int
-    network_epochs: int  # none for no network
-    tree_rate: float
-
-
-THOROUGH = Effort(folds=5, network_epochs=8, tree_rate=0.1)
-QUICK = Effort(folds=3, network_epochs=0, tree_rate=0.3)
 
 
 class CrossFit:
@@ -56,10 +44,12 @@ class CrossFit:
         with progress("Modelling the labels", 3) as advance:
             parts = {"linear": self._linear(rotated)}
             advance(1)
-            if effort.network_epochs:
+            wide = x.shape[1] > WIDE
+            if effort.tries_every_model or wide:
                 parts["network"] = self._network(rotated)
             advance(1)
-            if (trees := self._trees(parts)) is not None:
+            trees = self._trees(parts) if effort.tries_every_model or not wide else None
+            if trees is not None:
                 parts["trees"] = trees
             advance(1)
         weights = self._blend(parts, np.arange(len(x))).weights

@@ -15,13 +15,12 @@ from attrveil.core.errors import InputError
 from attrveil.core.seeds import child_rng
 from attrveil.hiders.base import Task
 from attrveil.hiders.code.codebook import Codebook, coordinates, nearest
-from attrveil.hiders.code.crossfit import THOROUGH, CrossFit, Effort
+from attrveil.hiders.code.crossfit import CrossFit
+from attrveil.hiders.code.effort import THOROUGH, Effort
 from attrveil.hiders.code.posterior import Posterior, cell_log_chances
 from attrveil.hiders.code.programme import Goal, make_goal, solve
 
-_MAX_REGIONS = 600
 _MIN_REGION_ROWS = 8  # a centre is an average, never one row's posterior
-_CORRECTIONS = 5
 _TRUST_ROWS = 10  # a cell's measured rates count as much as the model's at this many rows
 
 
@@ -56,7 +55,7 @@ class CodeDesign:
         self.log_chances = cell_log_chances(self.fit.held_out, self.kept.n_classes)
         self.emphasis = -np.log(self.goal.counts + 30, dtype=np.float32)
         points = coordinates(self.log_chances, self.emphasis)
-        self.centres = _centres(points, seed)
+        self.centres = _centres(points, effort.regions, seed)
         self.region = nearest(points, self.centres)
         modelled = np.zeros((len(self.centres), len(self.goal.counts)))
         np.add.at(modelled, self.region, np.exp(self.log_chances))
@@ -87,7 +86,7 @@ class CodeDesign:
         error = (self.measured - self.modelled) * counts / (counts + _TRUST_ROWS)
         corrected = self.modelled + error
         offset, best, best_merit = np.zeros_like(goal.gain), None, -np.inf
-        for attempt in range(_CORRECTIONS):
+        for attempt in range(self.fit.effort.corrections):
             chances = solve(goal, self.modelled, aims, offset)
             symbols = self._round(chances, corrected, aims)
             if (merit := self._merit(symbols, corrected, aims)) > best_merit:
@@ -129,10 +128,10 @@ class CodeDesign:
         return np.eye(len(self.goal.gain))[symbols].T @ mass
 
 
-def _centres(points: np.ndarray, seed: int) -> np.ndarray:
+def _centres(points: np.ndarray, most: int, seed: int) -> np.ndarray:
     sample = child_rng(seed, "regions").permutation(points)[:15_000]
     distinct = np.unique(sample, axis=0)
-    count = max(2, min(_MAX_REGIONS, len(sample) // _MIN_REGION_ROWS))
+    count = max(2, min(most, len(sample) // _MIN_REGION_ROWS))
     if len(distinct) <= count:
         return distinct
     # Started at random rows, so that regions are small where rows are dense and none is too heavy.

@@ -1,0 +1,103 @@
+"""The forecast at a budget of 0.05 against what `fit` then reaches, beside the rival measures.
+
+The 40 CelebA pairs are drawn once from those that use no pair of the paper's twelve, which the
+forecast was developed on. They are spread evenly over the ranks of association.
+"""
+
+import itertools
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+import torch
+from journal import run_cases
+from real_data import CELEBA, CELEBA_LABELS, CELEBA_PAIRS, DATA
+
+from attrveil.correlation import rivals
+from attrveil.data.bundled import ADULT_PATH
+from attrveil.workflows.diagnose import quick_forecasts, relation
+from attrveil.workflows.fit import fit_in
+from attrveil.workflows.method import Request
+from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
+
+HIDDEN = ("Male", "Young", "Attractive", "Smiling", "Wearing_Lipstick", "Black_Hair")
+RIVALS = ("gradient_affinity", "transfer_affinity", "pairwise_gain")
+
+
+@cache
+def celeba_pairs():
+    labels = pd.read_csv(CELEBA_LABELS).query("split == 'train'").iloc[:, 3:]
+    developed = {frozenset(pair) for pair in CELEBA_PAIRS}
+    pairs = [
+        pair
+        for pair in itertools.product(labels, HIDDEN)
+        if len(set(pair)) == 2 and frozenset(pair) not in developed
+    ]
+    pairs.sort(key=lambda pair: abs(labels[pair[0]].corr(labels[pair[1]])))
+    return [pairs[round(rank)] for rank in np.linspace(0, len(pairs) - 1, 40)]
+
+
+def case(source, keep, hide, options):
+    workspace = open_workspace(source, keep, hide, options)
+    workspace.settings = replace(workspace.settings, views=("overall",))
+    related = relation(workspace)
+    (point,) = (
+        p for p in quick_forecasts(workspace, ("overall",))["overall"] if p.advantage == 0.05
+    )
+    result = fit_in(workspace, Request(), with_forecast=False)
+    train = workspace.split(FOR_AUDIT).train
+    both = [each.take(train) for each in (*workspace.data.keep, *workspace.data.hide)]
+    arguments = (workspace.x[train], both, 0, torch.device("cpu"))
+    return {
+        "forecast": point.utility,
+        "reached": result.overall.utility.value,
+        "advantage": result.overall.advantage.value,
+        "verdict": result.verdict,
+        "measures": {
+            "forecast": point.utility.value,
+            "ceiling": point.ceiling,
+            "fr": related.fr.value,
+            "sr": related.sr,
+            "pearson": abs(rivals.pearson(both)[0, 1]),
+            "cramers_v": rivals.cramers_v(both)[0, 1],
+            **{name: getattr(rivals, name)(*arguments, pairs=[(0, 1)])[0, 1] for name in RIVALS},
+        },
+    }
+
+
+def summarise(done):
+    reached = np.array([each["reached"] for each in done.values()])
+    forecast = pd.DataFrame(each["forecast"] for each in done.values())
+    measures = pd.DataFrame((each["measures"] for each in done.values()), dtype=float)
+
+    def fitted_error(values):
+        """Leave-one-out error of a straight line, since only the forecast is in utility's units."""
+        known = values.notna().to_numpy()
+        design = np.column_stack([np.ones(known.sum()), values[known]])
+        hat = design @ np.linalg.pinv(design)
+        return np.abs((reached[known] - hat @ reached[known]) / (1 - hat.diagonal())).mean()
+
+    return {
+        "mean_absolute_error": np.abs(forecast.value - reached).mean(),
+        "coverage": ((forecast.low <= reached) & (reached <= forecast.high)).mean(),
+        "mean_interval_width": (forecast.high - forecast.low).mean(),
+        "correlation": measures.corrwith(pd.Series(reached)).to_dict(),
+        "error_of_a_fitted_line": measures.apply(fitted_error).to_dict(),
+        "verdicts": pd.Series([each["verdict"] for each in done.values()]).value_counts().to_dict(),
+    }
+
+
+if __name__ == "__main__":
+    sources = {
+        "adult": (ADULT_PATH, "income", "sex", {"split": "split"}),
+        "bank": (DATA / "tables" / "bank.csv", "y", "marital", {}),
+        "happydb": (
+            DATA / "happydb" / "moments.csv.gz",
+            "social",
+            "parenthood",
+            {"text": "moment"},
+        ),
+        **{f"{y} x {p}": (CELEBA_LABELS, y, p, CELEBA) for y, p in celeba_pairs()},
+    }
+    run_cases(__doc__, {name: partial(case, *each) for name, each in sources.items()}, summarise)
