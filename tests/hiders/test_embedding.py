@@ -153,6 +153,15 @@ def test_strongest_rung_hides_in_a_table_of_few_distinct_rows():
     assert advantage(z, secret) < 0.05
 
 
+def test_no_codebook_vector_is_a_single_row():
+    x, secret = small_data(rows=200)
+    x[0] = 8
+    z = EmbeddingHider(strength=0.6, device="cpu").fit_transform(x, private=secret)
+    sizes = np.unique(z, axis=0, return_counts=True)[1]
+    assert len(sizes) > 1
+    assert sizes.min() >= 5
+
+
 @given(st.integers(0, 10_000), st.integers(2, 20), st.integers(2, 5), st.floats(0, 0.2))
 def test_merging_always_ends_within_the_tolerance(seed, n_cells, n_classes, tolerance):
     rng = np.random.default_rng(seed)

@@ -19,6 +19,7 @@ _PRIOR_ROWS = 2.0
 _DRAG = 10.0  # holds down the prices of small cells, whose class counts are mostly noise
 _MAX_SCORES = 8_000_000  # rows x cells in one round
 _ROWS_PER_CELL = 10
+_FEWEST_ROWS = 5  # in a cell that is kept; its vector is their mean, and must not be one row's
 _TOLERANCE_PER_BIT = 0.005
 
 
@@ -32,10 +33,10 @@ def fit_codebook(sample: Sample, n_cells: int, dim: int, seed: int) -> Codebook:
     centres, prices = _priced_centres(points, sample, rows, n_cells)
     refuse_diverged(prices, "codebook")
 
-    used, cells = (
-        (2 * points @ centres.T - sample.chances @ prices).argmax(1).unique(return_inverse=True)
-    )
-    held = one_hot(cells).float()
+    scores = 2 * points @ centres.T - sample.chances @ prices
+    sizes = scores.argmax(1).bincount(minlength=n_cells)
+    used = sizes >= sizes.max().clamp(max=_FEWEST_ROWS)
+    held = one_hot(scores[:, used].argmax(1)).float()
     counts = held.T @ members
     tolerance = max(_TOLERANCE_PER_BIT * math.log2(n_cells), _unevenness_by_luck(counts))
     merged = _merge_until_even(counts, held.T @ points, tolerance)
