@@ -1,4 +1,4 @@
-"""Fits from images, text and sensor windows. The image archives are unpacked to a temporary folder."""
+"""Fits from images, text and sensor windows. Archives are unpacked to a temporary folder."""
 
 import shutil
 import tempfile

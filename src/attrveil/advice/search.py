@@ -54,7 +54,7 @@ def search_ladder(
         frontier_point(candidate.setting, each, index == chosen)
         for index, (candidate, each) in enumerate(zip(candidates, probes, strict=False))
     )
-    warnings = ()
+    warnings: tuple[str, ...] = ()
     if overshoots[chosen] > 0:
         warnings = (
             "No setting met the budget on validation rows with room for sampling error. The "

@@ -20,7 +20,7 @@ def seeded(seed: int, *purpose: object) -> torch.Generator:
 
 def linear_layer(weight: Tensor, bias: Tensor) -> nn.Linear:
     """The layer x @ weight + bias, made without touching the global generator."""
-    layer = nn.Linear(*weight.shape, device="meta")
+    layer = nn.Linear(weight.shape[0], weight.shape[1], device="meta")
     layer.weight = nn.Parameter(weight.detach().T.contiguous().cpu().float().clone())
     layer.bias = nn.Parameter(bias.detach().flatten().cpu().float().clone())
     return layer

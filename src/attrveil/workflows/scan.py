@@ -113,9 +113,9 @@ def scan(
     if hide is not None:
         costs = hiding_costs(attributes, names.index(hide), matrix.matrix if matrix else None)
     counts = tuple(AttributeCounts(a.name, a.classes, a.counts().tolist()) for a in attributes)
-    arguments = {"columns": columns or None, "hide": hide, "fr": fr, "check_groups": check_groups}
-    arguments |= {"seed": seed, "backbone": backbone, "input_size": input_size, "pooling": pooling}
-    run = describe_run(data, dataset, {**arguments, **source}, device)
+    asked = {"columns": columns or None, "hide": hide, "fr": fr, "check_groups": check_groups}
+    how = {"seed": seed, "backbone": backbone, "input_size": input_size, "pooling": pooling}
+    run = describe_run(data, dataset, {**asked, **how, **source}, device)
     return ScanResult(
         len(dataset), counts, pairs, matrix, groups, hide, costs, tuple(warnings), run
     )

@@ -112,7 +112,8 @@ def sweep(
         )
     auditor, learnt = set_up(workspace, request, hider, searching=False)
     members = [(value, settings.seed + offset) for offset in range(seeds) for value in values]
-    points, warnings = [], []
+    points: list[SweepPoint] = []
+    warnings: list[str] = []
     gaps: dict[float, list[float]] = {value: [] for value in values}
     candidates = _train(hider, learnt.task, members)
     with progress("Auditing each setting", len(members)) as advance:

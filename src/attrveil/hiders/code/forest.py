@@ -96,10 +96,10 @@ class Forest:
             number_leaves(tree, 0, 0)
         tables: list[tuple[list[tuple[int, np.ndarray]], np.ndarray]] = []
         for feature in np.unique(self.feature[self.feature >= 0]):
-            tree, node = np.nonzero(self.feature == feature)
-            thresholds, rank = np.unique(self.threshold[tree, node], return_inverse=True)
+            trees, nodes = np.nonzero(self.feature == feature)
+            thresholds, rank = np.unique(self.threshold[trees, nodes], return_inverse=True)
             table = np.full((len(thresholds) + 1, len(self.output)), 0xFFFF, dtype=np.uint16)
-            np.bitwise_and.at(table, (rank + 1, tree), survivors[tree, node])
+            np.bitwise_and.at(table, (rank + 1, trees), survivors[trees, nodes])
             table = np.bitwise_and.accumulate(table, axis=0)
             features = [(int(feature), thresholds)]
             if tables and len(tables[-1][1]) * len(table) <= _TABLE_ROWS:
