@@ -68,8 +68,8 @@ def overshoot(found: Probe, auditor: Auditor, budgets: Mapping[str, float]) -> f
     if not found.sound:
         return math.inf
     shrink = math.sqrt(len(auditor.split.validation) / len(auditor.split.test))
-    # Half a standard error is enough, because the best of a panel flatters the attacker already.
-    reach = MET * shrink + 0.5 * math.hypot(1, shrink)
+    # Little more is needed: taking the best of a panel on these rows flatters the attacker.
+    reach = MET * shrink + 0.25 * math.hypot(1, shrink)
     return max(
         _WITH_MORE_ROWS * max(score.value, 0)
         + reach * score.standard_error

@@ -69,7 +69,8 @@ def best_attacker(answers: Answers, validation: Exam, test: Exam) -> Best:
     guesses = {name: chances.argmax(1) for name, chances in final.items()}
     panel = dict(picked.panel)
     for name, score in picked.panel.items():
-        if score.value + 3 * score.standard_error < test.question.chance:
+        errors = 2 if name == picked.name else 3  # one of many may be that low by luck
+        if score.value + errors * score.standard_error < test.question.chance:
             guesses[f"{name}, reversed"] = final[name].argmin(1)
             panel[f"{name}, reversed"] = test.grade(final[name].argmin(1))
     strongest = max(panel, key=lambda name: panel[name].value)

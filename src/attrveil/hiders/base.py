@@ -33,6 +33,7 @@ class Candidate:
     setting: float
     release: Stage
     details: dict[str, Any] = field(default_factory=dict)  # aggregates, for the result's JSON
+    warnings: tuple[str, ...] = ()
 
 
 class Hider(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):

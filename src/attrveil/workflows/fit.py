@@ -123,7 +123,12 @@ def fit_in(workspace: Workspace, request: Request, with_forecast: bool = True) -
     workspace.share_baselines(auditor)
     findings = auditor.audit(release, budgets, workspace.doubts)
     outputs = ["symbol"] if method == "code" else [f"z{i}" for i in range(release.shape[1])]
-    warnings = (*findings.warnings, *choice.warnings, *workspace.warnings)
+    warnings = (
+        *findings.warnings,
+        *choice.warnings,
+        *choice.candidate.warnings,
+        *workspace.warnings,
+    )
     return FitResult(
         **vars(replace(findings, warnings=warnings)),
         budgets=budgets,

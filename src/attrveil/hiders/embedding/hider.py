@@ -58,7 +58,7 @@ class EmbeddingHider(Hider):
                 codebook = fit_codebook(sample, _cells(strength), self.dim, self.random_state)
                 releases[strength] = Embedding(summary, codebook)
                 advance(1)
-        return [Candidate(s, releases[s], _details(releases[s], task.x)) for s in settings]
+        return [_candidate(each, releases[each], task.x) for each in settings]
 
     def _grids(self, reading: Reading, strengths: set[float]) -> dict[float, Embedding]:
         """One transport serves them all. Inputs that never vary get no grid."""
@@ -100,3 +100,14 @@ def _details(release: Embedding, x: np.ndarray) -> dict[str, Any]:
         "rank": int((spreads > 1e-4 * spreads[0]).sum()),
         "distinct_outputs": len(distinct),
     }
+
+
+def _candidate(strength: float, release: Embedding, x: np.ndarray) -> Candidate:
+    details = _details(release, x)
+    if details["form"] != "codebook":
+        return Candidate(strength, release, details)
+    coarse = (
+        f"At this strength the embedding takes only {details['distinct_outputs']} different "
+        "values, so it keeps little beyond the main features. A looser budget keeps more."
+    )
+    return Candidate(strength, release, details, (coarse,))
