@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from attrveil.hiders.loss import defender_loss
     from attrveil.model.model import Model, load
     from attrveil.study.runner import run_study
+    from attrveil.workflows.affinity import affinity
     from attrveil.workflows.audit import audit
     from attrveil.workflows.diagnose import diagnose
     from attrveil.workflows.fit import fit
@@ -34,6 +35,7 @@ __all__ = [
     "LinearHider",
     "Model",
     "adult",
+    "affinity",
     "audit",
     "defender_loss",
     "diagnose",
@@ -54,6 +56,7 @@ _HOMES = {
     "LinearHider": "hiders.linear",
     "Model": "model.model",
     "adult": "data.bundled",
+    "affinity": "workflows.affinity",
     "audit": "workflows.audit",
     "defender_loss": "hiders.loss",
     "diagnose": "workflows.diagnose",

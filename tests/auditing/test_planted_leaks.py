@@ -27,6 +27,11 @@ LEAKS = {
     "spread": lambda z, p, rng: z[:, 0] * np.where(p, 30, 1),
     "fifth decimal": lambda z, p, rng: with_parity(z[:, 0], p, 5),
     "last bit": lambda z, p, rng: low_bit(z[:, 0], p),
+    "sign of zero": lambda z, p, rng: 0.0 * (2.0 * p - 1),
+    "tens digit": lambda z, p, rng: (
+        rng.integers(10**7, size=N) * 20 + 10 * p + rng.integers(10, size=N)
+    ),
+    "middle bit": lambda z, p, rng: rng.integers(2**32, size=N) & ~(1 << 16) | p << 16,
     "scrambled code": lambda z, p, rng: rng.normal(size=400)[rng.integers(200, size=N) * 2 + p],
     "under huge outliers": lambda z, p, rng: np.where(rng.random(N) < 0.01, 1e12, p + z[:, 0] / 9),
 }
@@ -78,6 +83,45 @@ def test_an_attacker_that_is_still_learning_does_not_clear_a_release():
     result = audit(z, p, max_advantage=measured.high + 0.02)
     assert result.verdict == "inconclusive"
     assert any("still learning" in each for each in result.warnings)
+
+
+def test_an_xor_in_the_last_columns_of_a_wide_release_is_found():
+    rng = np.random.default_rng(6)
+    z, p = rng.normal(size=(700, 600)).astype(np.float32), rng.integers(2, size=700)
+    z[:, -1] = np.abs(z[:, -1]) * np.sign(z[:, -2]) * (2 * p - 1)
+    assert audit(z, p).overall.advantage.value > 0.8
+
+
+def test_values_are_told_apart_by_their_bytes(noise):
+    p = noise[1]
+    assert audit(np.round(0.2 * p - 0.1), p).certificate.advantage == 1
+    assert audit(2**60 + 2 * np.arange(N) + p, p).overall.advantage.value > 0.8
+
+
+def test_attackers_starved_by_many_classes_clear_nothing():
+    rng = np.random.default_rng(7)
+    result = audit(rng.normal(size=(1440, 4)), np.arange(1440) % 40, max_advantage=0.2)
+    assert result.verdict == "inconclusive"
+    assert any("rarest class" in each for each in result.warnings)
+
+
+def test_rows_that_lack_the_kept_label_cannot_hide_a_leak(noise):
+    z, p, _ = noise
+    unlabelled, y = z[:, 0] > 0.3, z[:, 1] > 0
+    columns = {"y": np.where(unlabelled, None, y)}
+    result = audit(np.where(unlabelled, 2 + p, y), p, columns=columns, keep="y", max_advantage=0.2)
+    assert result.verdict == "inconclusive"
+    assert "for want of another label" in result.overall.doubts[0]
+
+
+def test_a_few_huge_groups_outside_the_test_rows_cannot_hide_a_leak(noise):
+    z, p, _ = noise
+    row = np.arange(N)
+    columns = {"person": np.maximum(row, 999), "split": np.where(row < 2000, "train", "test")}
+    release = np.where(row < 1000, 2 + p, z[:, 0] > 0)
+    result = audit(release, p, columns=columns, group="person", split="split", max_advantage=0.2)
+    assert result.verdict == "inconclusive"
+    assert "groups far larger" in result.overall.doubts[0]
 
 
 def test_noise_shows_no_leak():
@@ -180,5 +224,6 @@ def test_the_papers_protocol_finds_leaks_but_clears_nothing(noise):
 def test_a_further_column_is_scored_despite_missing_labels(noise):
     z, p, rng = noise
     other = np.where(rng.random(N) < 0.2, None, np.where(z[:, 2] > 0, "high", "low"))
+    other[:2] = "too rare to score"
     (exposed,) = audit(z, p, columns={"other": other}, expose="other").exposed
     assert exposed.target_accuracy.value > 0.95

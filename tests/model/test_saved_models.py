@@ -29,7 +29,9 @@ def test_reloaded_equals_original_on_unlabelled_rows_with_unseen_categories(save
     np.testing.assert_array_equal(attrveil.load(folder).transform(shuffled), result.transform(new))
 
 
-@pytest.mark.parametrize("method", ["adversarial", "code", "embedding", "linear"])
+@pytest.mark.parametrize(
+    "method", ["adversarial", "code", "embedding", "embedding-codebook", "linear"]
+)
 def test_models_of_format_1_still_give_their_outputs(method):
     release = attrveil.load(FIXTURES / method).transform(FIXTURES / "rows.csv")
     expected = pd.read_csv(FIXTURES / f"{method}.csv")
@@ -93,6 +95,24 @@ def test_the_release_gate_knows_rows_that_were_fitted_on(saved):
     result = attrveil.audit(table(5000), model=saved[0], seed=3)
     assert any("used for fitting" in each for each in result.warnings)
     assert (result.holds, result.certificate) == (False, None)
+
+
+def test_the_release_gate_keeps_the_models_groups_and_bins():
+    def rows(seed):
+        made = table(1800, seed=seed).assign(person=np.arange(1800) // 3)
+        return made.assign(age=made.c.round(2)).drop(columns="p")
+
+    model = attrveil.fit(rows(0), keep="y", hide="age", group="person", bins={"age": [1.0]}).model
+    result = attrveil.audit(rows(1), model=model, hide="AGE", max_advantage={"*": 0.5})
+    assert result.overall.hidden[0].chance == 0.5
+    assert result.overall.hidden[0].pooled_advantage is not None
+    ungrouped = attrveil.audit(rows(1).drop(columns="person"), model=model, max_advantage=0.5)
+    assert (ungrouped.verdict, ungrouped.certificate) == ("inconclusive", None)
+
+
+def test_the_release_gate_can_ask_about_one_of_the_models_inputs(saved):
+    result = attrveil.audit(table(1500, seed=2), model=saved[0], hide="a")
+    assert result.overall.advantage.low > 0.1
 
 
 def test_the_sketch_sees_a_body_of_rows_but_hardly_one_row():

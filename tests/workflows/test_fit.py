@@ -52,7 +52,7 @@ def test_nothing_is_chosen_on_test_rows(method):
 def test_the_same_seed_gives_the_same_result():
     first, again, other = (
         json.dumps(attrveil.fit(table(800), keep="y", hide="p", seed=seed).to_dict())
-        for seed in (1, 1, 2)
+        for seed in (1, 1, -1)
     )
     assert first == again != other
 

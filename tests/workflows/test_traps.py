@@ -74,9 +74,11 @@ def test_a_copy_of_the_hidden_column_is_named_and_an_id_is_not_learnt():
     assert "id" not in result.model.featuriser.columns
 
 
-def test_inputs_that_the_attackers_cannot_read_are_not_cleared():
+@pytest.mark.parametrize("named", [3000, 1200])
+def test_inputs_that_the_attackers_cannot_read_are_not_cleared(named):
     rows = table(3000, strength=0.3)
     rows["name"] = [f"{'Mr' if p == 1 else 'Ms'} {n}" for n, p in enumerate(rows.p)]
+    rows.loc[named:, "name"] = "withheld"
     result = attrveil.audit(rows, hide="p", drop="y", max_advantage=0.6)
     assert result.verdict == "inconclusive"
     assert warned(result, "could not read 'name'")

@@ -9,6 +9,7 @@ import torch
 
 from attrveil.auditing import measures
 from attrveil.auditing.certificate import certify
+from attrveil.auditing.doubts import about_release, starved, still_learning, unrepresented
 from attrveil.auditing.examiner import Examiner, Sheet
 from attrveil.auditing.findings import (
     CellTable,
@@ -26,7 +27,6 @@ from attrveil.auditing.grading import (
     best_attacker,
     best_reader,
 )
-from attrveil.auditing.learning_curve import still_learning
 from attrveil.auditing.panel import Answers
 from attrveil.auditing.pooling import pooled_answers
 from attrveil.auditing.question import Metric, ViewName
@@ -40,8 +40,6 @@ from attrveil.core.errors import InputError
 from attrveil.core.estimate import Estimate
 from attrveil.core.split import Split
 
-MIN_ATTACK_ROWS = 500  # with fewer, an attacker's failure says more of it than of the release
-
 
 @dataclass(frozen=True)
 class AuditSettings:
@@ -51,7 +49,7 @@ class AuditSettings:
     views: tuple[ViewName, ...] = ("overall", "beyond_target")  # the ones to measure
     groups_are_people: bool = False  # if so, one more attacker pools each group's rows
     budget_covers_pooling: bool = False
-    rows_are_new: bool = True  # false when test groups were also trained on: no certificate then
+    certifiable: bool = True  # false when the test rows are not new and independent
     hider_was_trained: bool = False  # if so, a release that keeps nothing is a collapse
     seed: int = 0
 
@@ -84,17 +82,8 @@ class Auditor:
         self, release: np.ndarray, budgets: Mapping[str, float], doubts: Sequence[str] = ()
     ) -> Findings:
         """`budgets` is by hidden attribute. `doubts` are the caller's reasons for distrust."""
-        return self.audit_each([release], budgets, doubts)[0]
-
-    def audit_each(
-        self,
-        releases: Sequence[np.ndarray],
-        budgets: Mapping[str, float],
-        doubts: Sequence[str] = (),
-    ) -> list[Findings]:
-        zs = [self.examiner.represent(each) for each in releases]
-        sheets = self.examiner.on_releases(zs)
-        return [self.findings(z, s, budgets, doubts) for z, s in zip(zs, sheets, strict=True)]
+        z = self.examiner.represent(release)
+        return self.findings(z, self.examiner.on_releases([z])[0], budgets, doubts)
 
     def audit_inputs(
         self, values: np.ndarray, budgets: Mapping[str, float], doubts: Sequence[str] = ()
@@ -148,17 +137,7 @@ class Auditor:
 
     def _doubts_about(self, z: Representation | None, sheet: Sheet, budgeted: bool) -> list[str]:
         doubts = [failure for answers in sheet.values() for failure in answers.failures]
-        n_attack = len(self.examiner.attack_rows[0])
-        if z is not None and np.all(z.values == z.values[0]):
-            doubts.append(
-                "The release is the same for every row. That is a collapse, not privacy: it keeps "
-                "nothing."
-            )
-        elif (z is None or z.symbols is None) and n_attack < MIN_ATTACK_ROWS:
-            doubts.append(
-                f"The attackers had only {n_attack} rows to learn from, and one with more may "
-                f"find more. They need at least {MIN_ATTACK_ROWS}."
-            )
+        doubts += about_release(z) if z else []
         if budgeted and self.settings.protocol == "paper":
             doubts.append(
                 "The paper's protocol has one unweighted attacker, which cannot show that a budget "
@@ -235,11 +214,18 @@ class Auditor:
         accuracy = attack_interval(best, test, symbols)
         advantage = as_advantage(accuracy, chance)
         certificate = None
-        if symbols is not None and self.settings.rows_are_new:
+        if symbols is not None and self.settings.certifiable:
             tuning = self.exam(topic, np.concatenate(self.examiner.attack_rows[:2]))
             certificate = certify(symbols, tuning, test, budget)
-        if z and symbols is None and budget and not doubts and 0 < advantage.low < budget:
-            doubts += still_learning(z, best, test, self.examiner, budget - advantage.high)
+            if certificate.advantage < advantage.low:  # one of its assumptions must have failed
+                certificate = None
+        if symbols is None:
+            doubts += starved(self.exam(topic, self.examiner.attack_rows[0]))
+        bound = min(advantage.high, certificate.advantage if certificate else 1.0)
+        if budget is not None and bound <= budget and not doubts:
+            doubts += unrepresented(self.data, self.split.test, budget - bound)
+            if z and symbols is None and advantage.value > 0:
+                doubts += still_learning(z, best, test, self.examiner, budget - bound)
         verdict = judge(budget, advantage, certificate, bool(doubts))
         pooled, crashed = self._pooled(topic, z, answers)
         if pooled and self.settings.budget_covers_pooling:

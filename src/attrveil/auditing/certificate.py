@@ -6,7 +6,7 @@ therefore holds for it, and the largest bound over all attackers needs no union 
 
 For one attacker, the score is a sum over groups of independent terms between 0 and the group's
 weight. The bound on its mean is the empirical Bernstein inequality of Fan, Grama and Liu (2015),
-which is exact at every sample size and for groups of any sizes.
+which holds at every sample size. Groups may differ in size; the bound is for groups like these.
 """
 
 import itertools

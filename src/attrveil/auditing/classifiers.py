@@ -11,6 +11,7 @@ from attrveil.nn.classifier import fit_logistic, stacked_cross_entropy, train_st
 from attrveil.nn.stack import StackedMLP
 
 _REFERENCE_ROWS = 12_000
+_WIDE_TREE_ROWS = 80_000  # scikit-learn copies its input to float64
 
 
 def linear(lesson: Lesson) -> np.ndarray:
@@ -69,11 +70,13 @@ def trees(lesson: Lesson) -> np.ndarray:
     """Boosted trees, stopped on validation rows."""
     question, narrow = lesson.question, lesson.z.width <= NARROW
 
+    train = lesson.train if narrow else lesson.some_training_rows(_WIDE_TREE_ROWS)
+
     def inputs(rows: np.ndarray) -> np.ndarray:
         return np.column_stack([lesson.z.binned[rows], lesson.given[rows].astype(np.uint8)])
 
     validation = lesson.validation[
-        np.isin(question.labels[lesson.validation], question.labels[lesson.train])
+        np.isin(question.labels[lesson.validation], question.labels[train])
     ]
     model = HistGradientBoostingClassifier(
         learning_rate=0.1 if narrow and question.n_classes == 2 else 0.25,
@@ -85,9 +88,9 @@ def trees(lesson: Lesson) -> np.ndarray:
         n_iter_no_change=15 if narrow else 5,
         random_state=lesson.seed,
     ).fit(
-        inputs(lesson.train),
-        question.labels[lesson.train],
-        sample_weight=lesson.weights(lesson.train),
+        inputs(train),
+        question.labels[train],
+        sample_weight=lesson.weights(train),
         X_val=inputs(validation),
         y_val=question.labels[validation],
         sample_weight_val=lesson.weights(validation),

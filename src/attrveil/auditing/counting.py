@@ -1,6 +1,7 @@
 """The panel's counting classifiers, for leaks that no smooth model can follow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,18 +9,17 @@ from scipy import special
 from torch import Tensor
 
 from attrveil.auditing.lesson import Lesson
+from attrveil.auditing.representation import row_keys
 
-_DECIMALS = range(13)
 _SCREENED_ROWS = 20_000
 _MAX_CLUES = 32
-_MAX_PAIRED = 512  # columns
+MAX_PAIRED = 2_048  # columns
 
 
 def lookup(lesson: Lesson) -> np.ndarray:
     """The likeliest class for each distinct row. On a few symbols, no attacker can do better."""
     rows = np.concatenate([lesson.train, lesson.scored])
-    values = np.ascontiguousarray(lesson.z.values[rows])
-    keys = np.unique(values.view(f"V{values.strides[0]}").ravel(), return_inverse=True)[1]
+    keys = row_keys(lesson.z.values[rows])
     return _log_counts(lesson, keys * (lesson.given.max() + 1) + lesson.given[rows])
 
 
@@ -33,7 +33,7 @@ def pairs(lesson: Lesson) -> np.ndarray:
         np.concatenate([lesson.train, lesson.scored]),
         lesson.some_training_rows(_SCREENED_ROWS),
     )
-    form = form[:, :_MAX_PAIRED]
+    form = form[:, :MAX_PAIRED]
     centre = form[screened].median(0).values
     far = (form[screened] - centre).abs().median(0).values
 
@@ -63,34 +63,60 @@ def digits(lesson: Lesson) -> np.ndarray:
     rows = np.concatenate([lesson.train, lesson.scored])
     screened = lesson.some_training_rows(_SCREENED_ROWS)
     labels, n_classes = lesson.question.labels[screened], lesson.question.n_classes
-    evidence = [
-        (_dependence(keys, labels, n_classes), column, reading)
-        for column in range(lesson.z.width)
-        for reading, keys in enumerate(_readings(lesson.z.values[screened, column]))
-    ]
+    evidence = []
+    for column in range(lesson.z.width):
+        values = lesson.z.values[screened, column]
+        for read in _readings(values):
+            evidence.append((_dependence(read(values), labels, n_classes), column, read))
     logits = np.zeros((len(lesson.scored), n_classes))
     used: set[int] = set()
     by_luck = -special.ndtri(1 / len(evidence))  # what the best unrelated reading would show
-    for strength, column, reading in sorted(evidence, reverse=True):
+    for strength, column, read in sorted(evidence, key=lambda each: -each[0]):
         if strength < by_luck or len(used) == _MAX_CLUES:
             break
         if column not in used:  # a column's readings overlap, so only its best one counts
             used.add(column)
-            logits += _log_counts(lesson, list(_readings(lesson.z.values[rows, column]))[reading])
+            logits += _log_counts(lesson, read(lesson.z.values[rows, column]))
     return logits
 
 
-def _readings(column: np.ndarray) -> Iterator[np.ndarray]:
+def _readings(column: np.ndarray) -> list[Callable[[np.ndarray], np.ndarray]]:
     """Ways to read a small key out of each number."""
-    wide = column.astype(np.float64)
-    yield np.unique(wide, return_inverse=True)[1]
-    yield wide.view(np.int64) & 15
+    readings: list[Callable[[np.ndarray], np.ndarray]] = [lambda values: row_keys(values[:, None])]
+    if readings[0](column).max() < 16:
+        return readings
+    largest = float(np.abs(column.astype(np.float64)).max())
+    if column.dtype.kind in "iu" or (largest < 2**63 and np.all(column == np.round(column))):
+        for base in (10, 16):
+            places = [base**power for power in range(20) if base**power <= min(largest, 2**63)]
+            readings += [partial(_whole_digit, place=place, base=base) for place in places]
+    else:
+        top = int(np.log10(largest))
+        readings += [partial(_half_digit, place=10.0**power) for power in range(top - 14, top + 1)]
+    if column.dtype.kind == "f":
+        readings += [
+            partial(_bits, kind=np.float64, shift=0),
+            partial(_bits, kind=np.float16, shift=0),
+        ]
+        readings += [partial(_bits, kind=np.float32, shift=shift) for shift in range(0, 32, 4)]
+    return readings
+
+
+def _whole_digit(values: np.ndarray, place: int, base: int) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return (np.abs(values).astype(np.uint64) // place % base).astype(np.int64)
+
+
+def _half_digit(values: np.ndarray, place: float) -> np.ndarray:
+    """In halves, so that 0.3 is recognised whether it is stored a little high or low."""
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        return np.fmin(2 * np.abs(values.astype(np.float64)) / place, 2.0**62).astype(np.int64) % 20
+
+
+def _bits(values: np.ndarray, kind: type[np.floating], shift: int) -> np.ndarray:
     with np.errstate(over="ignore"):
-        yield wide.astype(np.float32).view(np.int32) & 15
-        yield wide.astype(np.float16).view(np.int16) & 15
-    for place in _DECIMALS:
-        # Half digits, so that 0.3 is recognised whether it is stored a little high or low.
-        yield np.minimum(np.abs(wide) * (2 * 10.0**place), 2.0**62).astype(np.int64) % 20
+        stored = values.astype(kind)
+    return (stored.view(f"u{stored.itemsize}") >> shift & 15).astype(np.int64)
 
 
 def _dependence(keys: np.ndarray, labels: np.ndarray, n_classes: int) -> float:

@@ -1,7 +1,7 @@
 """What an audit found. Every figure is an aggregate over the test rows."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.question import Metric, ViewName
@@ -88,6 +88,9 @@ class Findings:
     cells: tuple[CellTable, ...]
     rows: dict[str, int]  # how many served each purpose
     warnings: tuple[str, ...]
+
+    def warned(self, *warnings: str) -> Self:
+        return replace(self, warnings=(*self.warnings, *warnings))
 
     @property
     def judged(self) -> View:

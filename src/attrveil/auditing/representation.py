@@ -14,6 +14,12 @@ LEADING = 64  # directions that the distance-based classifiers use
 _OUTLIER = 12.0  # standard deviations; further out, one row would swamp a gradient
 
 
+def row_keys(values: np.ndarray) -> np.ndarray:
+    """A number for each distinct row, by its bytes: 0.0 and -0.0 can be told apart."""
+    whole_rows = np.ascontiguousarray(values).view(f"V{values[0].nbytes}").ravel()
+    return np.unique(whole_rows, return_inverse=True)[1]
+
+
 class Representation:
     """Scales, directions and symbols all come from the `known` rows, never from test rows."""
 
@@ -40,8 +46,13 @@ class Representation:
     @cached_property
     def principal(self) -> Tensor:
         """A rotation, strongest direction first, with only the strong directions scaled down."""
-        sample = self.standardised[self._sample]
-        return self.standardised @ whitening(sample - sample.mean(0), 1.0)
+        sample = self._scaled(self.values[self._sample]).clamp_(-_OUTLIER, _OUTLIER)
+        matrix = whitening(sample - sample.mean(0), 1.0)
+        rotated = matrix.new_empty(len(self.values), matrix.shape[1])
+        for start in range(0, len(rotated), 8_192):  # so that no standardised copy is held too
+            chunk = self._scaled(self.values[start : start + 8_192]).clamp_(-_OUTLIER, _OUTLIER)
+            rotated[start : start + 8_192] = chunk @ matrix
+        return rotated
 
     @cached_property
     def binned(self) -> np.ndarray:
@@ -61,9 +72,9 @@ class Representation:
     @cached_property
     def symbols(self) -> np.ndarray | None:
         """Each row's number among a few distinct rows (-1 if new), or None if there are many."""
-        if len(np.unique(self.values[self.known[:2_000]], axis=0)) > MAX_SYMBOLS:
+        if row_keys(self.values[self.known[:2_000]]).max() >= MAX_SYMBOLS:
             return None
-        codes = np.unique(self.values, axis=0, return_inverse=True)[1].ravel()
+        codes = row_keys(self.values)
         seen = np.unique(codes[self.known])
         if len(seen) > min(MAX_SYMBOLS, len(self.known) / 5):
             return None

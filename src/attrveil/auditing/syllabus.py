@@ -34,7 +34,7 @@ def make_syllabus(
     syllabus = Syllabus({}, {"overall": [], "beyond_target": []}, [])
     hidden = list(data.hide)
     if len(hidden) > 1:
-        hidden += _scorable_combination(data, split, syllabus.warnings)
+        hidden += _common_classes(combine(data.hide), split, syllabus.warnings)
     if "overall" in views:
         for each in data.keep:
             syllabus.questions[Topic("overall", "keep", each.name)] = question.overall(each, metric)
@@ -42,11 +42,9 @@ def make_syllabus(
             syllabus.questions[Topic("overall", "hide", each.name)] = question.overall(each)
     if "beyond_target" in views and data.keep:
         _add_beyond_target(syllabus, data, split, hidden, strict)
-    for each in data.expose:
-        if all(np.all(each.take(rows).counts() > 0) for rows in (split.attack, split.test)):
+    for named in data.expose:
+        for each in _common_classes(named, split, syllabus.warnings):
             syllabus.questions[Topic("overall", "expose", each.name)] = question.overall(each)
-        else:
-            syllabus.warnings.append(f"{each.name} has a class too rare to score its exposure.")
     for topic, asked in syllabus.questions.items():
         if topic.role == "hide":
             syllabus.doubts[topic.view] += _thin_cells(asked, split, data.groups)
@@ -85,22 +83,20 @@ def _add_beyond_target(
         syllabus.questions[Topic("beyond_target", "hide", each.name)] = replace(asked, cells=cells)
 
 
-def _scorable_combination(data: Dataset, split: Split, warnings: list[str]) -> list[Attribute]:
-    """The hidden attributes as one, without the combinations that are too rare to score."""
-    joint = combine(data.hide)
-    common = (joint.take(split.test).counts() >= MIN_SCORED) & (
-        joint.take(split.train).counts() > 0
-    )
+def _common_classes(attribute: Attribute, split: Split, warnings: list[str]) -> list[Attribute]:
+    """The attribute without the classes that are too rare to score, unless too few remain."""
+    tested, trained = (attribute.take(rows).counts() for rows in (split.test, split.train))
+    common = (tested >= MIN_SCORED) & (trained > 0)
     if not common.all():
         warnings.append(
-            f"{np.sum(~common)} of the {joint.n_classes} combinations of {joint.name} have under "
-            f"{MIN_SCORED} test rows, and are left out of the attack on the combination."
+            f"{np.sum(~common)} of the {attribute.n_classes} classes of {attribute.name} have "
+            f"under {MIN_SCORED} test rows, and are left out of its score."
         )
     if common.sum() < 2:
         return []
-    codes = np.where(common, np.cumsum(common) - 1, MISSING)[joint.codes]
-    classes = tuple(name for name, kept in zip(joint.classes, common, strict=True) if kept)
-    return [Attribute(joint.name, codes, classes)]
+    renumbered = np.append(np.where(common, np.cumsum(common) - 1, MISSING), MISSING)
+    classes = tuple(name for name, kept in zip(attribute.classes, common, strict=True) if kept)
+    return [Attribute(attribute.name, renumbered[attribute.codes], classes)]
 
 
 def _thin_cells(asked: Question, split: Split, groups: np.ndarray | None) -> list[str]:

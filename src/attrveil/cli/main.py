@@ -133,14 +133,17 @@ def fit(
     as_json: opt.Json = False,
     **flags: Any,
 ) -> None:
-    """Learn a representation within a leak budget (default 0.05), audit it, and save the model."""
+    """Learn a representation, audit it, and save the model.
+
+    The code and embedding hiders have a budget of 0.05 unless you set one; the others have none.
+    """
     with running(as_json):
         result = attrveil.fit(
             data,
             keep=keep,
             hide=hide or (),
             method=method,
-            max_advantage=opt.budget(max_advantage, hide),
+            max_advantage=opt.budget(max_advantage),
             privacy_weight=privacy_weight,
             dim=dim,
             impose_sr=impose_sr,
@@ -217,7 +220,7 @@ def audit(
             hide=hide,
             released=released,
             model=model,
-            max_advantage=opt.budget(max_advantage, hide),
+            max_advantage=opt.budget(max_advantage),
             **opt.python_options(flags),
         )
         if report:

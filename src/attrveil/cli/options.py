@@ -109,16 +109,13 @@ def numbers(text: str | None, flag: str, separator: str = ",") -> list[float] | 
     return None if text is None else [_number(each, flag) for each in text.split(separator)]
 
 
-def budget(texts: Sequence[str] | None, hidden: Sequence[str] | None) -> Any:
+def budget(texts: Sequence[str] | None) -> Any:
     """One number for all hidden attributes, with COL=A for those that differ."""
     pairs = [text.rpartition("=") for text in texts or ()]
-    given = {name.strip(): _number(value, "--max-advantage") for name, _, value in pairs}
+    given = {name.strip() or "*": _number(value, "--max-advantage") for name, _, value in pairs}
     if len(given) < len(pairs):
         raise InputError("--max-advantage is given twice for one attribute. Write COL=A for each.")
-    common = given.pop("", None)
-    if not given:
-        return common
-    return given if common is None else dict.fromkeys(hidden or (), common) | given
+    return given["*"] if list(given) == ["*"] else given or None
 
 
 def _bins(texts: Sequence[str]) -> Any:

@@ -78,7 +78,10 @@ def _fit(result: Json) -> None:
     say(f"{result['reason']} {result['good_for']}")
     if result["advice"]:
         say(result["advice"]["reason"])
-    elif result["method"] != "code":
+    elif result["method"] == "code":
+        meanings = [f"{n} for {name}" for n, name in enumerate(result["details"]["symbols"])]
+        say(f"The symbols are {', '.join(meanings)}.")
+    else:
         say(f"Its {result['setting_name']} is {result['setting']:.3g}.")
     say()
     _audit(result)

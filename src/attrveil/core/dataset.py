@@ -43,6 +43,8 @@ class Dataset:
     source_rows: np.ndarray  # each row's position in the source, to align other arrays with it
     n_source_rows: int
     warnings: tuple[str, ...] = ()
+    # The largest share of a hidden class that was left out, for want of another label.
+    unscored_share: float = 0.0
 
     def __len__(self) -> int:
         return len(self.source_rows)

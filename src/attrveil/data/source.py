@@ -9,7 +9,7 @@ import pandas as pd
 
 from attrveil.core.attribute import MISSING, Attribute
 from attrveil.core.cells import numbers_are_ids, read_numbers, refuse_infinite
-from attrveil.core.column_names import listed
+from attrveil.core.column_names import find_model_columns, listed
 from attrveil.core.dataset import Dataset, Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_SCAN_COLUMNS
@@ -31,9 +31,13 @@ def load_dataset(
     keep: Names | None = (),
     hide: Names | None = (),
     expose: Names | None = (),
+    model_columns: Sequence[str] = (),
     **options: Unpack[SourceOptions],
 ) -> Dataset:
-    """Read the inputs and the labels, leaving out rows that lack a kept or hidden label."""
+    """Read the inputs and the labels, leaving out rows that lack a kept or hidden label.
+
+    A saved model's `model_columns` stay inputs, even if they are also audited as labels.
+    """
     origin = open_origin(data, options, need_images=True)
     kept, hidden, exposed = origin.find(keep), origin.find(hide), origin.find(expose)
     if both := [name for name in kept if name in hidden]:
@@ -44,7 +48,9 @@ def load_dataset(
     frame, inputs, rows, warnings = _read(origin, options)
     labels = origin.table.plain(frame, list(dict.fromkeys(kept + hidden + exposed)))
     attributes = {name: _attribute(labels[name], name, origin, options) for name in labels}
+    readable = rows
     rows, left_out = labelled_rows([attributes[name] for name in kept + hidden], rows)
+    unscored = max((_share_lost(attributes[name], readable, rows) for name in hidden), default=0.0)
     attributes = {name: without_empty_classes(each.take(rows)) for name, each in attributes.items()}
     keeps, hides, exposes = (
         tuple(attributes[name] for name in names) for names in (kept, hidden, exposed)
@@ -54,13 +60,18 @@ def load_dataset(
     check_combinations(keeps, "kept")
     check_combinations(hides, "hidden")
     warnings += _binning_warnings(list(attributes.values()), labels) + left_out
-    inputs = _take(_table_inputs(origin, frame, kept + hidden) if inputs is None else inputs, rows)
+    if inputs is None:
+        needed = find_model_columns(model_columns, origin.table.columns)
+        inputs = _table_inputs(
+            origin, frame, [name for name in kept + hidden if name not in needed]
+        )
+    inputs = _take(inputs, rows)
     if inputs is not None and inputs.kind == "table":
         warnings += copy_warnings(inputs.values, labels.iloc[rows], keeps, hides)
     dataset = _dataset(origin, frame, inputs, rows, warnings)
     if origin.split is not None and dataset.is_test is not None:
         require_both_sides(dataset.is_test, origin.split)
-    return replace(dataset, keep=keeps, hide=hides, expose=exposes)
+    return replace(dataset, keep=keeps, hide=hides, expose=exposes, unscored_share=unscored)
 
 
 def load_labels(
@@ -104,6 +115,11 @@ def load_labels(
         inputs = _table_inputs(origin, frame, [each.name for each in attributes])
     dataset = _dataset(origin, frame, _take(inputs, rows), rows, warnings)
     return replace(dataset, expose=tuple(attributes))
+
+
+def _share_lost(attribute: Attribute, before: np.ndarray, after: np.ndarray) -> float:
+    had, has = attribute.take(before).counts(), attribute.take(after).counts()
+    return float(np.max(1 - has[has > 0] / had[has > 0]))
 
 
 def _read(

@@ -93,6 +93,15 @@ class TableEncoder:
             start += part.width
         return out
 
+    def blurred(self, features: np.ndarray) -> list[str]:
+        """The columns in which over 1% of these rows hold a category too rare to be encoded."""
+        blocks = np.split(features, np.cumsum([part.width for part in self.parts])[:-1], axis=1)
+        return [
+            part.name
+            for part, block in zip(self.parts, blocks, strict=True)
+            if isinstance(part, CategoryColumn) and block.any(1).mean() < 0.99
+        ]
+
     def state(self) -> State:
         columns = [asdict(part) for part in self.parts]
         return State("table", {"columns": columns, "clip": CLIP, "ignored": list(self.ignored)})

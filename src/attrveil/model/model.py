@@ -40,7 +40,8 @@ class About:
     input_column: str | None
     keep: list[str]
     hide: list[str]
-    bin_edges: dict[str, list[float]]
+    bin_edges: dict[str, list[float]]  # of every label; none means that it was not binned
+    group_column: str | None
     budgets: dict[str, float]
     view: str
     metric: str
@@ -74,7 +75,7 @@ class Model:
         """The release of each row: one column of symbols, or a vector. No labels are needed."""
         notes: list[str] = []
         release = np.concatenate([z for z, _ in self._stream(data, (), source, notes)])
-        for note in notes:
+        for note in dict.fromkeys(notes):
             warnings.warn(note, stacklevel=2)
         return release
 
@@ -99,8 +100,6 @@ class Model:
             for z, ids in self._stream(data, as_names(carry), source, notes)
         )
         rows = write_rows(Path(out), chunks, overwrite)
-        if self.about.verdict in ("exceeded", "inconclusive"):
-            notes.append(f"This model's budget was not shown to be met ({self.about.verdict}).")
         return Transformed(rows, tuple(dict.fromkeys(notes)))
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
@@ -130,6 +129,8 @@ class Model:
         self, data: Any, carry: Sequence[str], source: SourceOptions, notes: list[str]
     ) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
         about = self.about
+        if about.verdict in ("exceeded", "inconclusive"):
+            notes.append(f"This model's budget was not shown to be met ({about.verdict}).")
         hidden = {name.strip().casefold() for name in about.hide}
         chunks = stream_inputs(
             data,

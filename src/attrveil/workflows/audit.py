@@ -1,7 +1,7 @@
 """Judge a representation: another tool's, a saved model's, or the inputs as they are."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any, ClassVar, Unpack
 
@@ -12,10 +12,11 @@ from attrveil.auditing.verdict import holds
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 from attrveil.data.arrays import read_array
-from attrveil.data.options import Names, as_names
-from attrveil.data.origin import open_origin
-from attrveil.model.model import Model, load, row_digests
-from attrveil.workflows.options import Budget, Options, budgets_by_name, source_options
+from attrveil.data.options import Names
+from attrveil.features.table import TableEncoder
+from attrveil.model.model import Model, load
+from attrveil.workflows.gate import audit_model, model_budgets, open_gate
+from attrveil.workflows.options import Budget, Options, budgets_by_name
 from attrveil.workflows.provenance import Run
 from attrveil.workflows.result import Result
 from attrveil.workflows.workspace import FOR_AUDIT, Workspace, open_workspace
@@ -63,24 +64,19 @@ def audit(
     arguments = {"released": released, "model": model, "max_advantage": max_advantage}
     if isinstance(model, str | PathLike):
         model = load(model, device=options.get("device") or "auto")
-    if model is not None:
-        about = model.about
-        hide = as_names(hide) or about.hide
-        keep = as_names(keep) or [name for name in about.keep if _has(data, name, options)]
-        options = _with_model_defaults(model, [*keep, *hide], options)
-        if max_advantage is None and about.budgets:
-            loosest = max(about.budgets.values())
-            by_folded = {name.casefold(): budget for name, budget in about.budgets.items()}
-            max_advantage = {name: by_folded.get(name.casefold(), loosest) for name in hide}
-    workspace = open_workspace(data, keep, hide, options)
+    if model is None:
+        workspace = open_workspace(data, keep, hide, options)
+    else:
+        workspace = open_gate(data, model, keep, hide, options)
+        max_advantage = model_budgets(model, workspace) if max_advantage is None else max_advantage
     budgets = budgets_by_name(max_advantage, [each.name for each in workspace.data.hide])
     if model is not None:
-        findings = _audit_model(workspace, model, budgets)
+        findings = audit_model(workspace, model, budgets)
     elif released is not None:
         findings = _audit_array(workspace, read_array(released, "released values"), budgets)
     else:
         findings = _audit_inputs(workspace, budgets)
-    findings = _warned(findings, *workspace.warnings)
+    findings = findings.warned(*workspace.warnings)
     return AuditResult(**vars(findings), budgets=budgets, run=workspace.run(arguments))
 
 
@@ -94,12 +90,18 @@ def _audit_inputs(workspace: Workspace, budgets: Mapping[str, float]) -> Finding
             f"The attackers read the {workspace.inputs.kind} through one network, and another "
             "may find more."
         )
-    if featuriser.ignored:
+    unread = list(featuriser.ignored)
+    if isinstance(featuriser, TableEncoder):
+        unread += featuriser.blurred(values)
+    if unread:
         doubts.append(
-            f"The attackers could not read {listed(featuriser.ignored)}, which may give the secret "
+            f"The attackers could not read {listed(unread)} in full, which may give the secret "
             "away. Remove it from what you release, and name it in --drop."
         )
-    return workspace.auditor(workspace.split(FOR_AUDIT)).audit_inputs(values, budgets, doubts)
+    # A certificate would speak of the features, and not of the inputs behind them.
+    exact = workspace.inputs.kind == "vectors" and workspace.settings.certifiable
+    auditor = workspace.auditor(workspace.split(FOR_AUDIT), certifiable=exact)
+    return auditor.audit_inputs(values, budgets, doubts)
 
 
 def _audit_array(
@@ -116,63 +118,9 @@ def _audit_array(
         release, budgets, workspace.doubts
     )
     if data.inputs is None:
-        return _warned(
-            findings, "There are no inputs to compare with, so utility and leakage are undefined."
+        return findings.warned(
+            "There are no inputs to compare with, so utility and leakage are undefined."
         )
     if data.inputs.kind in ("table", "vectors") and np.array_equal(data.inputs.values, release):
-        return _warned(findings, "The release is identical to the inputs: nothing was hidden.")
+        return findings.warned("The release is identical to the inputs: nothing was hidden.")
     return findings
-
-
-def _audit_model(workspace: Workspace, model: Model, budgets: Mapping[str, float]) -> Findings:
-    inputs = workspace.inputs
-    if inputs.kind != model.about.input_kind:
-        raise InputError(
-            f"The model was fitted on {model.about.input_kind} input, but this is {inputs.kind} "
-            "input. Name the inputs as for `fit`, with --features, --text or --images."
-        )
-    x = model.featuriser.apply(inputs)
-    workspace.featurised = (model.featuriser, x)
-    split, digests = workspace.split(FOR_AUDIT), row_digests(inputs, x)
-    doubts, scored_share = list(workspace.doubts), model.sketch.overlap(digests[split.test])
-    if scored_share:
-        doubts.append(
-            f"About {scored_share:.0%} of the scored rows were used for fitting this model, so "
-            "they cannot show how it treats new rows. Audit on newly labelled rows."
-        )
-    auditor = workspace.auditor(
-        split, rows_are_new=workspace.settings.rows_are_new and not scored_share
-    )
-    findings = auditor.audit(model.from_features(x), budgets, doubts)
-    if not scored_share and (share := model.sketch.overlap(digests)):
-        return _warned(
-            findings,
-            f"About {share:.0%} of these rows were used for fitting this model. The scored rows "
-            "show no sign of it, but a drift check needs new rows.",
-        )
-    return findings
-
-
-def _with_model_defaults(model: Model, labels: list[str], options: Options) -> Options:
-    about = model.about
-    defaults: dict[str, Any] = {"view": about.view, "metric": about.metric}
-    if edges := {name: each for name, each in about.bin_edges.items() if name in labels}:
-        defaults["bins"] = edges
-    if about.input_kind == "text":
-        defaults["text"] = about.input_column
-    given: Any = {name: value for name, value in options.items() if value is not None}
-    merged: Any = defaults | given
-    merged["budget_covers_pooling"] = about.budget_covers_pooling or given.get(
-        "budget_covers_pooling", False
-    )
-    return merged
-
-
-def _has(data: Any, column: str, options: Options) -> bool:
-    """A leak can be checked on rows that lack the kept label."""
-    columns = open_origin(data, source_options(options), need_images=False).table.columns
-    return column.casefold() in {str(name).casefold() for name in columns}
-
-
-def _warned(findings: Findings, *warnings: str) -> Findings:
-    return replace(findings, warnings=(*findings.warnings, *warnings))

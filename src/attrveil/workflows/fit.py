@@ -1,7 +1,7 @@
 """Learn a representation, audit it once on untouched rows, and return both."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -123,14 +123,13 @@ def fit_in(workspace: Workspace, request: Request, with_forecast: bool = True) -
     workspace.share_baselines(auditor)
     findings = auditor.audit(release, budgets, workspace.doubts)
     outputs = ["symbol"] if method == "code" else [f"z{i}" for i in range(release.shape[1])]
-    warnings = (
-        *findings.warnings,
-        *choice.warnings,
-        *choice.candidate.warnings,
-        *workspace.warnings,
-    )
+    findings = findings.warned(*choice.warnings, *choice.candidate.warnings, *workspace.warnings)
+    if searching and (request.impose_sr is not None or request.cell_ratio is not None):
+        findings = findings.warned(
+            "The hider learnt from resampled rows, but the budget is judged on the data's own mix."
+        )
     return FitResult(
-        **vars(replace(findings, warnings=warnings)),
+        **vars(findings),
         budgets=budgets,
         run=workspace.run(vars(request)),
         method=method,
@@ -192,7 +191,8 @@ def _about(
         input_column=workspace.inputs.column,
         keep=[each.name for each in data.keep],
         hide=[each.name for each in data.hide],
-        bin_edges={a.name: list(a.bin_edges) for a in (*data.keep, *data.hide) if a.bin_edges},
+        bin_edges={a.name: list(a.bin_edges) for a in (*data.keep, *data.hide)},
+        group_column=workspace.options.get("group") if settings.groups_are_people else None,
         budgets=dict(budgets),
         view=settings.view,
         metric=settings.metric,

@@ -7,6 +7,7 @@ from attrveil.core.errors import InputError, unknown_name
 from attrveil.data.options import Names, SourceOptions
 
 Budget = float | Mapping[str, float]
+EVERY_OTHER = "*"  # in a mapping of budgets
 
 
 class Options(SourceOptions, total=False):
@@ -43,7 +44,9 @@ def one_of(what: str, value: str | None, choices: Sequence[str]) -> Any:
 def budgets_by_name(budget: Budget | None, hidden: Sequence[str]) -> dict[str, float]:
     if budget is None:
         return {}
-    given = budget if isinstance(budget, Mapping) else dict.fromkeys(hidden, budget)
+    given = dict(budget) if isinstance(budget, Mapping) else {EVERY_OTHER: budget}
+    if EVERY_OTHER in given:
+        given = dict.fromkeys(hidden, given.pop(EVERY_OTHER)) | given
     by_folded = {name.casefold(): name for name in hidden}
     budgets = {}
     for name, value in given.items():

@@ -1,6 +1,6 @@
 """The rows of one run: read, checked, split and turned into features, once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -91,7 +91,11 @@ class Workspace:
 
 
 def open_workspace(
-    source: Any, keep: Names | None, hide: Names | None, options: Options
+    source: Any,
+    keep: Names | None,
+    hide: Names | None,
+    options: Options,
+    model_columns: Sequence[str] = (),
 ) -> Workspace:
     if not as_names(hide):
         raise InputError("Name the attribute to hide with --hide.")
@@ -100,7 +104,12 @@ def open_workspace(
     protocol = one_of("protocol", options.get("protocol"), ("strict", "paper"))
     device = resolve_device(options.get("device") or "auto")
     loaded = load_dataset(
-        source, keep=keep, hide=hide, expose=options.get("expose"), **source_options(options)
+        source,
+        keep=keep,
+        hide=hide,
+        expose=options.get("expose"),
+        model_columns=model_columns,
+        **source_options(options),
     )
     pooling = bool(options.get("budget_covers_pooling"))
     if pooling and loaded.groups is None:
@@ -112,7 +121,7 @@ def open_workspace(
         metric=metric,
         groups_are_people=loaded.groups is not None and np.bincount(loaded.groups).max() > 1,
         budget_covers_pooling=pooling,
-        rows_are_new=separated.straddles is None,
+        certifiable=separated.straddles is None,
         seed=options.get("seed") or 0,
     )
     doubts = [separated.straddles] if separated.straddles else []

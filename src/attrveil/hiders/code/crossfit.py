@@ -39,7 +39,7 @@ class CrossFit:
         self.cells = cell_codes(kept, hidden)
         self.fold = deal(self.cells, groups, [1] * effort.folds, child_seed(seed, "folds"))
         self.n_logits = kept.n_classes * (1 + hidden.n_classes)
-        self._booster = Booster(x, kept, hidden, effort.tree_rate, seed)
+        self._booster = Booster(x, kept, hidden, effort.tree_rate, child_seed(seed, "trees"))
         rotated = self._rotate()
         with progress("Modelling the labels", 3) as advance:
             parts = {"linear": self._linear(rotated)}

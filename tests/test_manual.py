@@ -1,0 +1,110 @@
+"""The manual's examples run, on small stand-ins for the files that they name."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer.main
+from synthetic import labelled_vectors
+from typer.testing import CliRunner
+
+import attrveil
+from attrveil.cli.main import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need a cluster, a licensed data set or minutes, so only their flags are checked here.
+PARSED_ONLY = ("study", "celeba/", "photos/")
+
+
+def blocks(page, languages):
+    fenced = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [code for language, code in fenced if language in languages]
+
+
+def commands(page):
+    lines = "\n".join(blocks(page, ("", "sh"))).replace("&& ", "\n").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("attrveil ")]
+
+
+@pytest.fixture(scope="module")
+def people():
+    return attrveil.adult().sample(1500, random_state=0, ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory, people):
+    folder = tmp_path_factory.mktemp("manual")
+    rows = people.drop(columns="split").assign(name="x", customer_id=range(len(people)))
+    for name in ("people.csv", "new.csv", "recent.csv"):
+        rows.to_csv(folder / name, index=False)
+    np.save(folder / "z.npy", rows[["age"]])
+    x, labels = labelled_vectors(600)
+    labels = labels.set_axis(["Smiling", "Male"], axis=1).assign(
+        Heavy_Makeup=x[:, 5] > 0, person=np.arange(600) // 2, split=["train"] * 400 + ["test"] * 200
+    )
+    labels.to_csv(folder / "labels.csv", index=False)
+    np.save(folder / "embeddings.npy", x)
+    notes = rows[:300].assign(note=rows.occupation + " " + rows.age.astype(str))
+    for name in ("notes.csv", "new-notes.csv"):
+        notes.assign(topic=notes.income, parenthood=notes.sex).to_csv(folder / name, index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(people):
+    return attrveil.fit(people, keep="income", hide="sex", split="split").model
+
+
+@pytest.fixture
+def sandbox(stand_ins, people, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "work"))
+    monkeypatch.setattr(attrveil, "adult", people.copy)
+
+
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+def test_commands(page, sandbox, model):
+    if page.name == "deployment.md":
+        model.save("model")
+    for name, *arguments in commands(page):
+        command = typer.main.get_command(app).commands[name]
+        flags = {flag for each in command.params for flag in each.opts + each.secondary_opts}
+        assert {each for each in arguments if each.startswith("--")} <= flags
+        if not set(PARSED_ONLY) & {name, *arguments}:
+            again = ["--overwrite"] * ("--overwrite" in flags)
+            done = CliRunner().invoke(app, [name, *arguments, *again], catch_exceptions=False)
+            assert done.exit_code in (0, 3), done.stderr
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, ["python"])], ids=lambda p: p.name)
+def test_python(page, sandbox, model):
+    if page.name == "deployment.md":
+        model.export_onnx("model.onnx")
+    x, labels = labelled_vectors(300)
+    names = {"X": x, "X_new": x, "y": labels.y, "p": labels.p, "person": np.arange(300)}
+    for code in blocks(page, ["python"]):
+        program = compile(code, page.name, "exec")
+        if "SLURMCluster" not in code:
+            exec(program, names)
+    if page.name == "deployment.md":
+        np.testing.assert_array_equal(names["release"], model.transform("new.csv"))
+
+
+@pytest.mark.parametrize("name", ["embeddings", "images", "table", "text", "windows"])
+def test_example_scripts(name, sandbox):
+    result = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["result"]
+    assert result.overall.advantage.value < result.overall.hidden[0].baseline_advantage.value / 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
