@@ -40,7 +40,7 @@ def _by_fr(grid):
                 pairs = trials.groupby(PAIR)
                 fr, value = pairs["fr"].mean(), pairs[measure].mean()
                 spread = [value - pairs[measure].min(), pairs[measure].max() - value]
-                label = f"$\\lambda$ {weight}: r = {fr.corr(value):.2f}"
+                label = f"$\\lambda$ {weight}: r {fr.corr(value):.2f}"
                 axes.errorbar(
                     fr, value, spread, fmt="o", ms=4, lw=0.8, color=COLOURS[weight], label=label
                 )
@@ -48,7 +48,8 @@ def _by_fr(grid):
                 trend = np.polyval(np.polyfit(fr, value, 1), ends)
                 axes.plot(ends, trend, "--", lw=1, color=COLOURS[weight])
             axes.set(title=f"{name}: {TITLES[measure]}", xlabel="FR")
-            axes.legend(fontsize="small")
+            axes.margins(y=0.2)  # room for the legend
+            axes.legend(fontsize=8, ncols=3, loc="upper center", columnspacing=0.4, handletextpad=0)
     return figure
 
 

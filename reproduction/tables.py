@@ -1,5 +1,6 @@
 """The studies' figures as Markdown tables."""
 
+import pandas as pd
 from evidence import MEASURES, PAIR, own_baselines
 
 from attrveil import Estimate
@@ -25,7 +26,10 @@ def pair_table(grid):
 def pixel_table(pixels, grid):
     both = pixels.merge(grid, on=TRIAL, suffixes=("", "_grid"))
     return markdown(
-        ["keep", "lambda", "M_u", "M_p", "baselines", "on embeddings: M_u", "M_p"],
+        [
+            *("keep", "lambda", "M_u", "M_p", "baselines (kept, hidden)"),
+            *("attacker, overall", "M_u, M_p on embeddings"),
+        ],
         [
             (
                 row["keep"],
@@ -34,8 +38,8 @@ def pixel_table(pixels, grid):
                 _estimate(row, "beyond_target_leakage"),
                 f"{row['beyond_target_baseline_target_accuracy']:.2f}, "
                 f"{row['beyond_target_baseline_attacker_accuracy']:.2f}",
-                f"{row['beyond_target_utility_grid']:.2f}",
-                f"{row['beyond_target_leakage_grid']:.2f}",
+                _estimate(row, "attacker_accuracy"),
+                f"{row['beyond_target_utility_grid']:.2f}, {row['beyond_target_leakage_grid']:.2f}",
             )
             for row in both.to_dict("records")
         ],
@@ -66,4 +70,6 @@ def strict_table(strict, grid):
 
 
 def _estimate(row, name):
+    if pd.isna(row[name]):
+        return "undefined"
     return f"{Estimate(row[name], row[name + '_low'], row[name + '_high']):.2f}"

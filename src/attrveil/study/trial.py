@@ -121,7 +121,7 @@ def _audit(
     warnings: Sequence[str],
 ) -> Audited:
     findings = auditor.audit(checked(candidate.release.apply(x)), {}, doubts)
-    findings = replace(findings, warnings=(*findings.warnings, *warnings))
+    findings = replace(findings, warnings=(*findings.warnings, *candidate.warnings, *warnings))
     return findings, candidate.setting, candidate.details
 
 
