@@ -100,7 +100,7 @@ def test_values_are_told_apart_by_their_bytes(noise):
 
 def test_attackers_starved_by_many_classes_clear_nothing():
     rng = np.random.default_rng(7)
-    result = audit(rng.normal(size=(1440, 4)), np.arange(1440) % 40, max_advantage=0.2)
+    result = audit(rng.normal(size=(1440, 4)), np.arange(1440) % 30, max_advantage=0.2)
     assert result.verdict == "inconclusive"
     assert any("rarest class" in each for each in result.warnings)
 
@@ -144,9 +144,9 @@ def test_an_attacker_reliably_below_chance_is_a_leak(noise):
 
 def test_pooling_finds_what_single_rows_barely_show():
     rng = np.random.default_rng(3)
-    person = np.repeat(np.arange(400), 20)
-    p = rng.integers(2, size=400)[person]
-    z = (rng.normal(size=(len(p), 2)) + 0.25 * p[:, None]).astype(np.float32)
+    person = np.repeat(np.arange(1000), 8)
+    p = rng.integers(2, size=1000)[person]
+    z = (rng.normal(size=(len(p), 2)) + 0.35 * p[:, None]).astype(np.float32)
     arguments = {"columns": {"person": person}, "group": "person", "max_advantage": 0.3}
     result = audit(z, p, **dict(arguments))
     assert result.verdict == "met"
