@@ -28,8 +28,10 @@ def test_constant_repeated_and_wildly_scaled_features_change_little():
 
 
 def test_more_features_than_rows_is_not_called_private():
-    x, labels = labelled_vectors(150, width=400, strength=8)
+    x, labels = labelled_vectors(150, width=5000, strength=8)
     assert fit(labels, features=x).verdict == "inconclusive"
+    with pytest.raises(InputError, match="limit"):
+        fit(labels, features=x, method="linear")
 
 
 def test_a_rare_positive_class_is_still_predicted():

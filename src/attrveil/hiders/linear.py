@@ -7,6 +7,8 @@ import torch
 from torch import nn
 
 from attrveil.core.attribute import combine
+from attrveil.core.errors import InputError
+from attrveil.core.limits import MAX_DIM
 from attrveil.hiders.base import Candidate, Hider, Task
 from attrveil.nn.network import Network
 from attrveil.nn.stack import linear_layer
@@ -33,6 +35,11 @@ class LinearHider(Hider):
         self.erasure = erasure
 
     def candidates(self, task: Task, settings: Sequence[float]) -> list[Candidate]:
+        if task.x.shape[1] > MAX_DIM:
+            raise InputError(
+                f"The linear hider would release all {task.x.shape[1]:,} features, and the limit "
+                f"is {MAX_DIM:,}. Reduce them first, or use --method embedding."
+            )
         x = torch.tensor(task.x, dtype=torch.float64)
         mean = x.mean(0)
         x -= mean

@@ -18,10 +18,12 @@ def whitening(x: Tensor, ridge: float) -> Tensor:
     Directions whose variance is under `ridge` stay small. Those that hold only rounding error
     are dropped.
     """
-    covariance = torch.zeros(x.shape[1], x.shape[1], dtype=torch.float64, device=x.device)
-    for chunk in x.split(16_384):
-        covariance += chunk.double().T @ chunk.double()
-    variances, directions = torch.linalg.eigh(covariance / len(x))
+    if x.shape[1] > len(x):  # the rows span less than the columns do, and are far quicker
+        _, singular, axes = torch.linalg.svd(x.double(), full_matrices=False)
+        variances, directions = singular.flip(0) ** 2 / len(x), axes.flip(0).T
+    else:
+        covariance = sum(chunk.double().T @ chunk.double() for chunk in x.split(16_384))
+        variances, directions = torch.linalg.eigh(covariance / len(x))
     kept = variances > 1e-13 * variances[-1]
     kept[-1] = True
     return (directions[:, kept] / (variances[kept] + ridge).sqrt()).flip(1).float()
