@@ -81,7 +81,7 @@ class OnDask:
             futures, loop=client.loop, with_results=True, raise_errors=False
         ):
             if isinstance(result, CancelledError):
-                raise ConnectionError(f"The Dask scheduler dropped the study: {result}")
+                raise ConnectionError("The Dask scheduler stopped, or cancelled the study")
             # An error comes as (type, exception, traceback).
             yield numbers[future.key], result[1] if future.status == "error" else result
             future.release()
