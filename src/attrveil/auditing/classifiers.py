@@ -111,8 +111,13 @@ def neighbours(lesson: Lesson) -> np.ndarray:
     half_norms = x.square().sum(1) / 2
 
     def nearest(rows: np.ndarray, count: int) -> Tensor:
-        closeness = (torch.addmm(-half_norms, q, x.T) for q in lesson.inputs(form, rows).split(256))
-        return torch.cat([each.topk(min(count, len(x))).indices for each in closeness])
+        # Fresh buffers between small results fragment the heap by gigabytes on large data.
+        found = labels.new_empty(len(rows), min(count, len(x)))
+        buffer = x.new_empty(256, len(x))
+        for asked, out in zip(lesson.inputs(form, rows).split(256), found.split(256), strict=True):
+            closeness = torch.addmm(-half_norms, asked, x.T, out=buffer[: len(asked)])
+            out.copy_(closeness.topk(found.shape[1]).indices)
+        return found
 
     def logits(found: Tensor) -> Tensor:
         return (torch.nn.functional.embedding_bag(found, ballots, mode="sum") + 0.5).log()
