@@ -6,7 +6,7 @@ It learns from the hider's share of the training rows. Run with --chart FILE.png
 
 import argparse
 import json
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,6 +19,7 @@ import torch
 from journal import headline
 from matplotlib.figure import Figure
 from real_data import CELEBA, CELEBA_LABELS
+from sklearn.metrics import balanced_accuracy_score
 
 from attrveil import LinearHider
 from attrveil.advice.search import search_code, search_ladder
@@ -78,20 +79,33 @@ def correlation_remover(workspace):
 
 
 def fairlearn_adversarial(workspace):
-    """It releases its predicted class. Its settings were not tuned."""
+    """It releases its predicted class. Its alpha is chosen on validation rows."""
     from fairlearn.adversarial import AdversarialFairnessClassifier
 
     x, y, p = fit_rows(workspace)
-    model = AdversarialFairnessClassifier(
-        backend="torch",
-        predictor_model=[50, "leaky_relu"],
-        adversary_model=[3, "leaky_relu"],
-        batch_size=256,
-        epochs=10,
-        shuffle=True,
-        random_state=0,
-    )
-    return model.fit(x, y, sensitive_features=p).predict(workspace.x).astype(int)[:, None]
+    held_out = workspace.data.take(rows := workspace.split(FOR_VECTORS).validation)
+
+    def release(alpha):
+        model = AdversarialFairnessClassifier(
+            backend="torch",
+            predictor_model=[50, "leaky_relu"],
+            adversary_model=[3, "leaky_relu"],
+            alpha=alpha,
+            batch_size=256,
+            epochs=10,
+            shuffle=True,
+            random_state=0,
+        )
+        return model.fit(x, y, sensitive_features=p).predict(workspace.x).astype(int)
+
+    def lead(guesses):
+        kept, hidden = (
+            balanced_accuracy_score(each[0].codes, guesses[rows], adjusted=True)
+            for each in (held_out.keep, held_out.hide)
+        )
+        return kept - abs(hidden)
+
+    return max(map(release, (0.03, 0.1, 0.3, 1.0)), key=lead)[:, None]
 
 
 CONTENDERS = {
@@ -117,7 +131,8 @@ def release_one(data_set, name, out):
     _ = workspace.x  # so that reading is not timed
     start = time.perf_counter()
     np.save(out, CONTENDERS[name](workspace))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Linux only. getrusage would report the parent's peak, which a child inherits.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
     print(json.dumps({"fit_seconds": time.perf_counter() - start, "peak_megabytes": peak}))
 
 
