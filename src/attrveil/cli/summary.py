@@ -79,7 +79,9 @@ def _fit(result: Json) -> None:
     if result["advice"]:
         say(result["advice"]["reason"])
     elif result["method"] == "code":
-        meanings = [f"{n} for {name}" for n, name in enumerate(result["details"]["symbols"])]
+        meanings = [
+            f"{n} for class '{name}'" for n, name in enumerate(result["details"]["symbols"])
+        ]
         say(f"The symbols are {', '.join(meanings)}.")
     else:
         say(f"Its {result['setting_name']} is {result['setting']:.3g}.")

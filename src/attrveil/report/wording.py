@@ -61,6 +61,8 @@ def _hidden(hidden: Json, trusted: bool) -> list[str]:
         f"{hidden['attacker_accuracy']['value']:.1%} balanced accuracy (chance is "
         f"{hidden['chance']:.1%}{against}): an advantage of {figure(hidden['advantage'])}{limit}."
     ]
+    if hidden["advantage"]["value"] < 0:
+        sentences[0] += " Below chance is no safer than chance, so go by the interval's upper end."
     if budget is None and hidden["advantage"]["low"] > 0.05:
         sentences.append(f"So {hidden['name']} is not hidden.")
     if (certificate := hidden["certificate"]) and trusted:

@@ -34,9 +34,9 @@ def separate(data: Dataset, inputs: Inputs | None) -> Separated:
     both = np.isin(groups, groups[data.is_test]) & ~data.is_test
     if not both.any():
         return Separated(data, None)
-    found = (
-        f"{len(np.unique(groups[both])):,} people or repeated rows are on both sides of the split"
-    )
+    count = len(np.unique(groups[both]))
+    who = "1 person or repeated row is" if count == 1 else f"{count:,} people or repeated rows are"
+    found = f"{who} on both sides of the split"
     if both.sum() > np.sum(~data.is_test) / 2:
         return Separated(
             data,
