@@ -42,7 +42,7 @@ def assemble(kind, featuriser, release, x, encoder=None):
     """A model with no audit. `x` is a few rows of its features."""
     width = release.apply(encoder.apply(x) if encoder else x).shape[1]
     outputs = [f"z{i}" for i in range(width)]
-    about = About("", kind, None, ["y"], ["p"], {}, {}, "", "", False, None, outputs, "0")
+    about = About("", kind, None, ["y"], ["p"], {}, None, {}, "", "", False, None, outputs, "0")
     return Model(about, featuriser, encoder, release, RowSketch(np.zeros(1, np.int32), 0.0))
 
 

@@ -57,6 +57,25 @@ def kill_a_worker(client):
     psutil.Process(min(client.run(os.getpid).values())).kill()
 
 
+# First, because the shared cluster opens new ports whenever it restarts a killed worker.
+def test_local_workers_listen_on_loopback_only(unbroken, spec_with, tmp_path):
+    def listeners():
+        me = psutil.Process()
+        return {
+            connection.laddr
+            for process in (me, *me.children(recursive=True))
+            for connection in process.net_connections()
+            if connection.status == psutil.CONN_LISTEN
+        }
+
+    spec, before = spec_with(("[0, 0.64]", "[0.64]"), ("[0, 1]", "[1]")), listeners()
+    with after_the_first_job(listeners) as during:
+        result = run_study(spec, tmp_path / "out", workers=1, device="cpu")
+    assert result.rows == unbroken.rows[-2:]
+    assert {address.ip for address in during[0] - before} == {"127.0.0.1"}
+    assert not (during[0] - before) & listeners()
+
+
 def test_dask_gives_the_local_table_and_moves_the_data_once(client, folder, unbroken, tmp_path):
     result = run_study(
         folder / "spec.toml", tmp_path, scheduler=client.scheduler.address, device="cpu"
@@ -123,24 +142,6 @@ def test_a_job_that_kills_every_worker_fails_alone(client, monkeypatch):
     (_, poisoned), *others = sorted(venue.run(product, [(factor, values) for factor in range(8)]))
     assert isinstance(poisoned, distributed.KilledWorker)
     assert others == [(factor, 6 * factor) for factor in range(1, 8)]
-
-
-def test_local_workers_listen_on_loopback_only(unbroken, spec_with, tmp_path):
-    def listeners():
-        me = psutil.Process()
-        return {
-            connection.laddr
-            for process in (me, *me.children(recursive=True))
-            for connection in process.net_connections()
-            if connection.status == psutil.CONN_LISTEN
-        }
-
-    spec, before = spec_with(("[0, 0.64]", "[0.64]"), ("[0, 1]", "[1]")), listeners()
-    with after_the_first_job(listeners) as during:
-        result = run_study(spec, tmp_path / "out", workers=1, device="cpu")
-    assert result.rows == unbroken.rows[-2:]
-    assert {address.ip for address in during[0] - before} == {"127.0.0.1"}
-    assert not (during[0] - before) & listeners()
 
 
 def test_each_local_worker_gets_one_gpu(monkeypatch):

@@ -8,4 +8,4 @@ import attrveil
 def test_a_near_copy_is_closer_than_an_unrelated_attribute(measure):
     x, labels = labelled_vectors(1500, agreement=0.95)
     matrix = attrveil.affinity(labels.assign(other=labels.index % 2), measure, features=x)
-    assert matrix.loc["y", "p"] > 2 * abs(matrix.loc["y", "other"])
+    assert matrix.loc["y", "p"] > abs(matrix.loc["y", "other"]) + 0.05

@@ -80,7 +80,8 @@ def test_a_budget_that_nothing_meets_gives_the_closest_point():
 def test_without_a_kept_attribute_the_default_is_an_embedding():
     x, labels = labelled_vectors(5000)
     result = attrveil.fit(labels, features=x, hide="p", dim=6, max_advantage=0.2)
-    assert (result.method, result.verdict in ("met", "certified")) == ("embedding", True)
+    assert result.method == "embedding"
+    assert result.overall.advantage.high <= 0.2 < result.overall.hidden[0].baseline_advantage.low
     assert result.transform(x).shape == (5000, 6)
     assert result.overall.utility is None
 
