@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,8 @@ def client():
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
-        client.wait_for_workers(2)  # one may still be restarting
+        with suppress(TimeoutError):  # one may still be restarting, or may never
+            client.wait_for_workers(2, timeout=20)
 
 
 @contextmanager
@@ -144,6 +145,28 @@ def test_a_job_that_kills_every_worker_fails_alone(client, monkeypatch):
     assert others == [(factor, 6 * factor) for factor in range(1, 8)]
 
 
+def stop_a_worker_for_good(venue):
+    venue.client.retire_workers([min(venue.client.nthreads())], close_workers=True)
+
+
+def test_a_local_worker_that_never_returns_does_not_hold_up_the_end(monkeypatch):
+    monkeypatch.setattr(venues, "_RESTART_SECONDS", 1)
+    with venues.open_venue(2, None, "cpu") as venue:
+        stop_a_worker_for_good(venue)
+        assert dict(venue.run(abs, [(-1,), (-2,)])) == {0: 1, 1: 2}
+        assert len(venue.client.nthreads()) == 1
+
+
+def test_a_study_whose_local_workers_are_all_gone_stops_and_says_so(monkeypatch):
+    monkeypatch.setattr(venues, "_RESTART_SECONDS", 1)
+    with (
+        pytest.raises(ConnectionError, match="Every Dask worker stopped"),
+        venues.open_venue(1, None, "cpu") as venue,
+    ):
+        stop_a_worker_for_good(venue)
+        list(venue.run(abs, [(-1,), (-2,)]))
+
+
 def test_each_local_worker_gets_one_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
@@ -171,3 +194,11 @@ def test_bad_cluster_options_are_refused(folder, tmp_path):
         with quickly, pytest.raises(InputError, match="No Dask scheduler answers"):
             run_study(spec, tmp_path, scheduler=address)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_gpu_workers_give_the_table_of_one_gpu_process(folder, tmp_path):
+    here = run_study(folder / "spec.toml", tmp_path / "here", device="cuda")
+    there = run_study(folder / "spec.toml", tmp_path / "there", workers=2, device="cuda")
+    assert not here.failed
+    assert there.rows == here.rows

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from attrveil.study.trial import versions
 
 MAX_WORKERS = 256
 _LOOPBACK = "127.0.0.1"
+_RESTART_SECONDS = 60  # Dask restarts a dead local worker, but not always
 
 Call = tuple[Any, ...]  # a small first argument, then the large ones that calls share
 Finished = Iterator[tuple[int, Any]]  # a call's number, and its result or its exception
@@ -82,8 +83,11 @@ class OnDask:
         ):
             if isinstance(result, CancelledError):
                 raise ConnectionError("The Dask scheduler stopped, or cancelled the study")
-            # An error comes as (type, exception, traceback).
-            yield numbers[future.key], result[1] if future.status == "error" else result
+            if future.status == "error":
+                _, result, _ = result  # as sys.exc_info() gives it
+                if isinstance(result, distributed.scheduler.NoWorkerError):
+                    raise result
+            yield numbers[future.key], result
             future.release()
 
     def _on_cluster(self, value: Any, held: dict[int, Any]) -> Any:
@@ -129,9 +133,13 @@ def open_venue(workers: int | None, scheduler: str | None, device: str) -> Itera
                 f"No Dask scheduler answers at {scheduler} ({error}). Start one with "
                 "`dask scheduler`, and give the address that it prints."
             ) from error
-        yield _joined(client, "cuda" if workers and device.startswith("cuda") else device)
+        try:
+            yield _joined(client, "cuda" if workers and device.startswith("cuda") else device)
+        except distributed.scheduler.NoWorkerError as error:
+            raise ConnectionError("Every Dask worker stopped, and none came back") from error
         if workers is not None:  # Dask fails to close a worker that it is still restarting
-            client.wait_for_workers(workers)
+            with suppress(TimeoutError):
+                client.wait_for_workers(workers, timeout=_RESTART_SECONDS)
 
 
 def worker_environments(workers: int, device: str) -> list[dict[str, str]]:
@@ -146,20 +154,27 @@ def worker_environments(workers: int, device: str) -> list[dict[str, str]]:
     return [{**threads, "CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(workers)]
 
 
-def _local_cluster(workers: int, device: str) -> Any:
+@contextmanager
+def _local_cluster(workers: int, device: str) -> Iterator[Any]:
     """LocalCluster cannot give each worker its own environment, so this spells it out."""
     distributed = require("distributed", "cluster")
     # Even with the dashboard off, each process serves HTTP, so that address is pinned too.
     private = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
     options = {**private, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
-    return distributed.SpecCluster(
-        {
-            number: {"cls": distributed.Nanny, "options": {**options, "env": environment}}
-            for number, environment in enumerate(worker_environments(workers, device))
-        },
-        scheduler={"cls": distributed.Scheduler, "options": {**private, "port": 0}},
-        silence_logs=logging.ERROR,
+    nannies = {
+        number: {"cls": distributed.Nanny, "options": {**options, "env": environment}}
+        for number, environment in enumerate(worker_environments(workers, device))
+    }
+    scheduler = {"cls": distributed.Scheduler, "options": {**private, "port": 0}}
+    patience = dict.fromkeys(
+        ("distributed.scheduler.no-workers-timeout", "distributed.deploy.lost-worker-timeout"),
+        f"{_RESTART_SECONDS}s",
     )
+    with (
+        require("dask", "cluster").config.set(patience),
+        distributed.SpecCluster(nannies, scheduler, silence_logs=logging.ERROR) as cluster,
+    ):
+        yield cluster
 
 
 def _joined(client: Any, device: str) -> OnDask:
