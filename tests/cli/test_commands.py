@@ -35,6 +35,12 @@ def test_help_and_the_package_import_no_torch():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
+def test_the_demo_takes_a_device(tmp_path):
+    done = run("demo", "--device", "cuda:99", "--out", tmp_path / "demo")
+    assert done.exit_code == 2
+    assert "no GPU 'cuda:99'" in done.stderr
+
+
 def test_every_public_name_resolves():
     assert all(callable(getattr(attrveil, name)) for name in attrveil.__all__)
 

@@ -40,6 +40,7 @@ def _about(
 @app.command()
 def demo(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write.")] = None,
+    device: opt.Device = "auto",
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
 ) -> None:
@@ -48,7 +49,7 @@ def demo(
 
     out = out or workflow.unused_folder()
     with running(as_json):
-        result = workflow.demo(out, overwrite=overwrite)
+        result = workflow.demo(out, overwrite=overwrite, device=device)
     _finish(result.to_dict(), as_json, out / "report.html")
 
 
@@ -270,7 +271,7 @@ def study(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    device: opt.Device = "auto",
     as_json: opt.Json = False,
 ) -> None:
     """Run a grid of trials. Run it again to resume."""

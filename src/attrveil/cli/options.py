@@ -17,6 +17,7 @@ OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folde
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Prefer = Annotated[str, typer.Option(metavar="privacy|utility", help="Steers the advised lambda.")]
 Dim = Annotated[int | None, typer.Option(metavar="N", help="The width of a released vector.")]
 MaxAdvantage = Annotated[

@@ -37,11 +37,13 @@ def unused_folder() -> Path:
     return next(Path(name) for name in names if not Path(name).exists())
 
 
-def demo(out: str | PathLike[str] | None = None, *, overwrite: bool = False) -> DemoResult:
+def demo(
+    out: str | PathLike[str] | None = None, *, overwrite: bool = False, device: str = "auto"
+) -> DemoResult:
     """Keep income and hide sex, within the default budget."""
     if out is not None:
         check_folder_target(Path(out), overwrite)
-    workspace = open_workspace(ADULT_PATH, "income", "sex", {"split": "split"})
+    workspace = open_workspace(ADULT_PATH, "income", "sex", {"split": "split", "device": device})
     default = fit_in(workspace, Request())
     papers = fit_in(workspace, Request(privacy_weight=0.5, max_advantage=DEFAULT_BUDGET), False)
     auditor = workspace.auditor(workspace.split(FOR_AUDIT))
