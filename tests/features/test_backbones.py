@@ -165,3 +165,14 @@ def test_an_absent_tokenizer_is_not_made_up(bert):
             file.unlink()
     with pytest.raises(InputError, match="tokenizer"):
         run("text", bert, ["a"])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize(
+    ("kind", "name"), [("images", "vit"), ("images", "resnet"), ("text", "bert")]
+)
+def test_the_gpu_gives_the_cpus_vectors(tiny_models, pictures, kind, name):
+    items = list(pictures) if kind == "images" else ["a", "b c d", ""]
+    backbone = choose_backbone(kind, BackboneOptions(str(tiny_models[name])))
+    cpu, gpu = (embed(backbone, items, torch.device(d), store=False) for d in ("cpu", "cuda"))
+    np.testing.assert_allclose(gpu.vectors, cpu.vectors, atol=1e-4)
