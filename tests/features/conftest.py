@@ -41,7 +41,7 @@ def tiny_models(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def pictures(tmp_path_factory):
-    """Paths of 70 distinct pictures of mixed sizes: two batches and a bit."""
+    """Paths of 70 distinct pictures of mixed sizes: several batches and a bit."""
     folder, rng = tmp_path_factory.mktemp("pictures"), np.random.default_rng(0)
     paths = np.array([str(folder / f"{number}.png") for number in range(70)], dtype=object)
     for path in paths:

@@ -1,7 +1,6 @@
 import pickle
 import shutil
 import sqlite3
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -15,7 +14,6 @@ from attrveil.features import embedding
 from attrveil.features.backbone import BackboneOptions, choose_backbone
 from attrveil.features.cache import EmbeddingCache
 from attrveil.features.embedding import BATCH, embed
-from attrveil.features.image_encoder import ImageEncoder
 
 CPU = torch.device("cpu")
 
@@ -139,26 +137,4 @@ def test_an_executor_gives_the_same_values_and_fills_this_cache(backbone, pictur
     expected, _ = counted(backbone, pictures, store=False)
     with Remote(2) as executor:
         np.testing.assert_array_equal(counted(backbone, pictures, True, executor)[0], expected)
-    assert (len(tasks), counted(backbone, pictures)[1]) == (3, 0)
-
-
-def test_decoding_runs_exactly_one_batch_ahead(backbone, pictures, monkeypatch):
-    prepared, ahead, changed = [], [], threading.Condition()
-    prepare, encode = ImageEncoder.prepare, ImageEncoder.encode
-
-    def noting(self, paths):
-        with changed:
-            prepared.append(paths)
-            changed.notify()
-        return prepare(self, paths)
-
-    def waiting(self, batch):
-        with changed:
-            changed.wait_for(lambda: len(prepared) >= min(len(ahead) + 2, 3), timeout=10)
-            ahead.append(len(prepared))
-        return encode(self, batch)
-
-    monkeypatch.setattr(ImageEncoder, "prepare", noting)
-    monkeypatch.setattr(ImageEncoder, "encode", waiting)
-    counted(backbone, pictures)
-    assert ahead == [2, 3, 3]
+    assert (len(tasks), counted(backbone, pictures)[1]) == (-(-70 // BATCH), 0)

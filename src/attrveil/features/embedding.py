@@ -3,10 +3,11 @@
 import hashlib
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,10 +17,11 @@ from attrveil.core.progress import progress
 from attrveil.features.backbone import Backbone
 from attrveil.features.cache import EmbeddingCache
 from attrveil.features.image_encoder import ImageEncoder
+from attrveil.features.lanes import in_lanes
 from attrveil.features.text_encoder import TextEncoder
 
-BATCH = 32
-CHUNK = 8 * BATCH  # one task for an executor; whole batches, so that they match a local run's
+BATCH = 16  # at 32, a CPU spends a tenth of its time on page faults
+CHUNK = 16 * BATCH  # one task for an executor; whole batches, so that they match a local run's
 
 Batch = tuple[np.ndarray, np.ndarray]  # vectors, and which of their inputs were truncated
 
@@ -94,23 +96,22 @@ def _compute(
 
 
 def _batches(backbone: Backbone, device: torch.device, items: Sequence[str]) -> Iterator[Batch]:
-    """A second thread prepares the next batch while the model works on this one."""
     with _loading:
         encoder = _load_encoder(backbone, device)
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(encoder.prepare, items[:BATCH])
-        for end in range(BATCH, len(items) + BATCH, BATCH):
-            batch, truncated = upcoming.result()
-            if end < len(items):
-                upcoming = reader.submit(encoder.prepare, items[end : end + BATCH])
-            with torch.inference_mode():
-                vectors = encoder.encode(batch).cpu().numpy().copy()
-            if not np.isfinite(vectors).all():
-                raise InputError(
-                    f"The backbone '{backbone.name}' gave values that are not finite numbers. "
-                    "Its weights may be damaged; choose another."
-                )
-            yield vectors, truncated
+
+    @torch.inference_mode()
+    def encode(prepared: tuple[Any, np.ndarray]) -> Batch:
+        batch, truncated = prepared
+        vectors = encoder.encode(batch).cpu().numpy().copy()
+        if not np.isfinite(vectors).all():
+            raise InputError(
+                f"The backbone '{backbone.name}' gave values that are not finite numbers. "
+                "Its weights may be damaged; choose another."
+            )
+        return vectors, truncated
+
+    batches = (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+    return in_lanes(batches, encoder.prepare, encode, device)
 
 
 @lru_cache(maxsize=1)
