@@ -29,7 +29,18 @@ CLEAN = FRAME.to_csv(index=False)
 HEADER, BODY = CLEAN.split("\n", 1)
 GROUPED = FRAME.assign(rate=FRAME.rate.map("{:,.2f}".format))
 SWAPPED = GROUPED.assign(rate=GROUPED.rate.str.translate(str.maketrans(",.", ".,")))
+
+
+def with_rate(template, marks=",."):
+    written = FRAME.rate.map(template.format, na_action="ignore")
+    return FRAME.assign(rate=written.str.translate(str.maketrans(",.", marks)))
+
+
 SPELLINGS = {
+    "dollars": with_rate("${:,.2f}").to_csv(index=False).replace("$-", "-$"),
+    "pounds": with_rate("£ {:.2f}").to_csv(index=False),
+    "euros": with_rate("{:,.2f}\u00a0€", ".,").to_csv(index=False, sep=";"),
+    "percentages": with_rate("{:.0%}").to_csv(index=False),
     "clean": CLEAN,
     "tabs": FRAME.to_csv(index=False, sep="\t"),
     "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
@@ -111,6 +122,15 @@ def test_an_ambiguous_mark_is_never_guessed(saved, decimal, first):
     with pytest.raises(InputError, match="--decimal"):
         load_dataset(path, keep="y")
     assert load_dataset(path, keep="y", decimal=decimal).inputs.values["x"][0] == first
+
+
+def test_two_currencies_in_a_column_are_never_read_as_one(saved):
+    dollars = with_rate("${:.2f}").to_csv(index=False)
+    euro = "€5.00,Orléans,2024-01-01,True,no,1\n"
+    early = TableEncoder.fit(load_dataset(saved(dollars + euro), keep="y").inputs)
+    assert early.ignored == ("rate",)
+    with pytest.raises(InputError, match=r"holds .€5\.00."):
+        encoded(saved(dollars + dollars.split("\n", 1)[1] * 6 + euro))
 
 
 def test_an_encoding_can_be_named(saved):

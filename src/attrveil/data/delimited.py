@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from attrveil.core.errors import InputError
-from attrveil.data.decimals import decimal_marks
 from attrveil.data.header import find_header, usual_width
+from attrveil.data.notation import Notation, find_notations
 from attrveil.data.options import SourceOptions, as_names
 
 SEPARATORS = ("\t", ";", "|", ",")  # the comma loses ties, because it may be a decimal mark
@@ -38,7 +38,7 @@ class DelimitedFile:
     separator: str
     preamble: str  # everything before the first row of data
     columns: list[str]
-    decimal_marks: dict[str, str]
+    notations: dict[str, Notation]
     warnings: list[str]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -127,9 +127,9 @@ def open_delimited(path: Path, options: SourceOptions) -> DelimitedFile:
         warnings.append(f"{path} was read as Windows-1252. If that is wrong, pass --encoding.")
     body = [row for row in rows[start:] if len(row) == len(columns)]
     sample = {name: [row[place] for row in body] for place, name in enumerate(columns)}
-    marks = decimal_marks(sample, separator, options.get("decimal"))
+    notations = find_notations(sample, separator, options.get("decimal"))
     preamble = mark + "".join(lines[: line_after[start - 1] if start else 0])
-    return DelimitedFile(path, encoding, separator, preamble, columns, marks, warnings)
+    return DelimitedFile(path, encoding, separator, preamble, columns, notations, warnings)
 
 
 def _open(path: Path) -> pa.NativeFile:

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 
 from attrveil.core.column_names import find_column
 from attrveil.core.errors import InputError, unknown_name
-from attrveil.data.decimals import decimal_marks, plain_numbers
 from attrveil.data.delimited import HEAD_ROWS, open_delimited
 from attrveil.data.header import find_header, tidy_names
+from attrveil.data.notation import Notation, find_notations, plain_numbers
 from attrveil.data.options import SourceOptions, as_names
 
 CHUNK_ROWS = 32_768
@@ -42,7 +42,7 @@ class Table:
     columns: list[str]
     rows: pd.DataFrame | Callable[[], Iterator[pa.RecordBatch]]
     skips_empty_rows: bool = False
-    decimal_marks: Mapping[str, str] = field(default_factory=dict)
+    notations: Mapping[str, Notation] = field(default_factory=dict)
     warnings: Sequence[str] = ()
 
     def find(self, name: str) -> str:
@@ -77,11 +77,11 @@ class Table:
             yield self._frame(pending, columns)
 
     def plain(self, frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-        """These columns, with decimal commas and thousands marks rewritten."""
+        """These columns, with their numbers in plain notation."""
         frame = frame[list(columns)].copy(deep=False)
         for name in columns:
-            if name in self.decimal_marks:
-                cells = plain_numbers(pa.array(frame[name]), self.decimal_marks[name], name)
+            if name in self.notations:
+                cells = plain_numbers(pa.array(frame[name]), self.notations[name], name)
                 frame[name] = pd.arrays.ArrowExtensionArray(cells)
         return frame
 
@@ -136,7 +136,7 @@ def open_table(data: Any, options: SourceOptions) -> Table:
         if suffix in (".xlsx", ".xlsm"):
             return _open_workbook(path, options)
         file = open_delimited(path, options)
-    return Table(str(path), file.columns, file.batches, True, file.decimal_marks, file.warnings)
+    return Table(str(path), file.columns, file.batches, True, file.notations, file.warnings)
 
 
 def _as_frame(data: Any) -> pd.DataFrame:
@@ -197,9 +197,9 @@ def _open_workbook(path: Path, options: SourceOptions) -> Table:
         for place, column in enumerate(columns)
         if not any(isinstance(cell, float) for cell in cells[place])
     }
-    marks = decimal_marks(typed_as_text, "", options.get("decimal"))
+    notations = find_notations(typed_as_text, "", options.get("decimal"))
     batch = pa.record_batch([pa.array(each[start:], pa.string()) for each in texts], names=columns)
-    return Table(name, columns, lambda: iter([batch]), True, marks, warnings)
+    return Table(name, columns, lambda: iter([batch]), True, notations, warnings)
 
 
 def _chunk_rows(n_columns: int) -> int:

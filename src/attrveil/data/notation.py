@@ -1,7 +1,9 @@
-"""Decimal commas and thousands marks, rewritten as plain numbers."""
+"""Decimal commas, thousands marks, currency signs and percentages, rewritten as plain numbers."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,13 +20,51 @@ _WRITTEN_WITH = {
 }
 
 
-def decimal_marks(
-    sample: Mapping[str, Sequence[str]], separator: str, given: str | None
-) -> dict[str, str]:
-    """The decimal mark of each column that needs rewriting; '?' where nothing tells.
+@dataclass(frozen=True)
+class Notation:
+    mark: str  # the decimal mark; '?' where nothing tells
+    unit: str  # a currency sign, '%' or nothing
+
+
+def find_notations(
+    sample: Mapping[str, Sequence[str]], separator: str, given_mark: str | None
+) -> dict[str, Notation]:
+    """The notation of each column that needs rewriting.
 
     The file's first rows settle this once, so that a cell never depends on its chunk.
     """
+    units = {name: unit for name, cells in sample.items() if (unit := _sole_unit(cells))}
+    bare = {
+        name: _without_unit(pa.array(sample[name]), unit).to_pylist()
+        for name, unit in units.items()
+    }
+    marks = _decimal_marks({**sample, **bare}, separator, given_mark)
+    return {name: Notation(marks.get(name, "."), units.get(name, "")) for name in marks | units}
+
+
+def _sole_unit(cells: Sequence[str]) -> str:
+    """The one sign beside the numbers of a column. Amounts in two currencies do not compare."""
+    signs = {
+        sign for sign in set("".join(cells)) if sign == "%" or unicodedata.category(sign) == "Sc"
+    }
+    if len(signs) != 1:
+        return ""
+    (unit,) = signs
+    bare = _without_unit(pa.array(cells), unit).to_pylist()
+    numbers = [cell for cell in bare if re.search("[0-9]", cell)]
+    is_number = re.compile("|".join(_WRITTEN_WITH.values())).fullmatch
+    return unit if numbers and all(map(is_number, numbers)) else ""
+
+
+def _without_unit(cells: pa.Array, unit: str) -> pa.Array:
+    gap, cells = "[ \u00a0\u202f]*", pc.utf8_trim_whitespace(cells)
+    leading = pc.replace_substring_regex(cells, f"^([+-]?)[{unit}]{gap}([0-9.,+-])", r"\1\2")
+    return pc.replace_substring_regex(leading, f"([0-9]){gap}[{unit}]$", r"\1")
+
+
+def _decimal_marks(
+    sample: Mapping[str, Sequence[str]], separator: str, given: str | None
+) -> dict[str, str]:
     if given is not None:
         return dict.fromkeys(sample, given)
     digits = {
@@ -59,9 +99,10 @@ def decimal_marks(
     return decided
 
 
-def plain_numbers(cells: pa.ChunkedArray, mark: str, name: str) -> pa.ChunkedArray:
-    """Rewrite the cells that are numbers under this decimal mark, and leave the others."""
-    trimmed = pc.utf8_trim_whitespace(cells)
+def plain_numbers(cells: pa.ChunkedArray, notation: Notation, name: str) -> pa.ChunkedArray:
+    """Rewrite the cells that are numbers in this notation, and leave the others."""
+    mark, unit = notation.mark, notation.unit
+    trimmed = _without_unit(cells, unit) if unit else pc.utf8_trim_whitespace(cells)
     if mark == "?":
         doubtful = trimmed.filter(pc.match_substring_regex(trimmed, "[0-9][.,][0-9]"))
         if len(doubtful):
@@ -72,4 +113,8 @@ def plain_numbers(cells: pa.ChunkedArray, mark: str, name: str) -> pa.ChunkedArr
         mark = "."
     is_number = pc.match_substring_regex(trimmed, f"^{_WRITTEN_WITH[mark]}$")
     digits = pc.replace_substring_regex(trimmed, _THOUSANDS[mark], "")
-    return pc.if_else(is_number, pc.replace_substring(digits, ",", "."), cells)
+    plain = pc.replace_substring(digits, ",", ".")
+    if unit == "%":  # 45% is 0.45, which is what the workbook behind such a file holds
+        hundredths = pc.replace_substring_regex(plain, "([0-9])$", r"\1e-2")
+        plain = pc.if_else(pc.match_substring(cells, unit), hundredths, plain)
+    return pc.if_else(is_number, plain, cells)

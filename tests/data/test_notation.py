@@ -1,0 +1,27 @@
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from attrveil.data.notation import find_notations, plain_numbers
+
+
+@given(
+    cents=st.lists(st.integers(-(10**10), 10**10), min_size=1, max_size=20),
+    template=st.sampled_from(["${}", "₹ {}", "{}\u00a0€", "{}%", "{} %"]),
+    marks=st.sampled_from([",.", ".,", " ,", "'."]),
+)
+def test_amounts_are_read_back_however_they_are_written(cents, template, marks):
+    written = [f"{each / 100:,.2f}".translate(str.maketrans(",.", marks)) for each in cents]
+    cells = [template.format(each) for each in written]
+    notation = find_notations({"x": cells}, ";", None)["x"]
+    read = plain_numbers(pa.array(cells), notation, "x").to_pylist()
+    scale = 10_000 if "%" in template else 100
+    assert list(map(float, read)) == pytest.approx([each / scale for each in cents])
+
+
+@pytest.mark.parametrize(
+    "cells", [["$", "$$"], ["$1-$5", "$6-$9"], ["5% off", "none"], ["$5", "£5"]]
+)
+def test_words_that_hold_a_sign_are_left_alone(cells):
+    assert find_notations({"x": cells}, ",", None) == {}
