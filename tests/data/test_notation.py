@@ -1,8 +1,12 @@
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import attrveil
+from attrveil.core.errors import InputError
 from attrveil.data.notation import find_notations, plain_numbers
 
 
@@ -25,3 +29,18 @@ def test_amounts_are_read_back_however_they_are_written(cents, template, marks):
 )
 def test_words_that_hold_a_sign_are_left_alone(cells):
     assert find_notations({"x": cells}, ",", None) == {}
+
+
+@pytest.mark.parametrize("unit", ["$", "%"])
+def test_a_sign_that_stops_after_the_first_rows_is_named(unit):
+    notation = find_notations({"x": [f"5{unit}", ""]}, ",", None)["x"]
+    with pytest.raises(InputError, match="but 7 does not"):
+        plain_numbers(pa.array([f"5{unit}", "", None, "7"]), notation, "x")
+
+
+def test_the_audit_finds_a_secret_that_only_the_sign_carries(tmp_path):
+    secret, amount = np.random.default_rng(0).integers(2, size=(2, 1000))
+    cells = np.where(secret, "$", "") + amount.astype(str)
+    pd.DataFrame({"z": cells, "p": secret}).to_csv(tmp_path / "z.csv", index=False)
+    result = attrveil.audit(tmp_path / "z.csv", hide="p", max_advantage=0.2)
+    assert result.verdict == "exceeded"

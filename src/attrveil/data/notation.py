@@ -43,13 +43,15 @@ def find_notations(
 
 
 def _sole_unit(cells: Sequence[str]) -> str:
-    """The one sign beside the numbers of a column. Amounts in two currencies do not compare."""
+    """The one sign beside every number of a column. A sign that varies may carry a secret."""
     signs = {
         sign for sign in set("".join(cells)) if sign == "%" or unicodedata.category(sign) == "Sc"
     }
     if len(signs) != 1:
         return ""
     (unit,) = signs
+    if any(unit not in cell and re.search("[0-9]", cell) for cell in cells):
+        return ""
     bare = _without_unit(pa.array(cells), unit).to_pylist()
     numbers = [cell for cell in bare if re.search("[0-9]", cell)]
     is_number = re.compile("|".join(_WRITTEN_WITH.values())).fullmatch
@@ -112,9 +114,19 @@ def plain_numbers(cells: pa.ChunkedArray, notation: Notation, name: str) -> pa.C
             )
         mark = "."
     is_number = pc.match_substring_regex(trimmed, f"^{_WRITTEN_WITH[mark]}$")
+    if unit:
+        _require_unit(cells.filter(is_number), unit, name)
     digits = pc.replace_substring_regex(trimmed, _THOUSANDS[mark], "")
     plain = pc.replace_substring(digits, ",", ".")
     if unit == "%":  # 45% is 0.45, which is what the workbook behind such a file holds
-        hundredths = pc.replace_substring_regex(plain, "([0-9])$", r"\1e-2")
-        plain = pc.if_else(pc.match_substring(cells, unit), hundredths, plain)
+        plain = pc.replace_substring_regex(plain, "([0-9])$", r"\1e-2")
     return pc.if_else(is_number, plain, cells)
+
+
+def _require_unit(numbers: pa.ChunkedArray, unit: str, name: str) -> None:
+    unsigned = numbers.filter(pc.match_substring_regex(numbers, f"^[^{unit}]*[0-9][^{unit}]*$"))
+    if len(unsigned):
+        raise InputError(
+            f"In column '{name}' the first numbers carry {unit}, but {unsigned[0]} does not. "
+            "Write them all in one way."
+        )
