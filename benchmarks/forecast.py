@@ -19,7 +19,7 @@ from attrveil.data.bundled import ADULT_PATH
 from attrveil.workflows.diagnose import relation
 from attrveil.workflows.fit import fit_in
 from attrveil.workflows.forecasting import Probe
-from attrveil.workflows.method import Request
+from attrveil.workflows.options import Request
 from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
 HIDDEN = ("Male", "Young", "Attractive", "Smiling", "Wearing_Lipstick", "Black_Hair")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from attrveil.workflows.fit import fit_in
-from attrveil.workflows.method import Request
+from attrveil.workflows.options import Request
 from attrveil.workflows.workspace import open_workspace
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,8 +10,22 @@ from typing import Annotated, Any
 import typer
 
 from attrveil.core.errors import InputError
+from attrveil.data.options import SourceOptions
+from attrveil.workflows.options import OPTIONS, Kind, Option, Options, Request
 
-NAME_LIST = "A,B"  # a flag with this metavar reaches its command as a list of names
+# What Typer collects for each kind of option. A list may repeat.
+_TYPES: dict[Kind, Any] = {
+    "text": str,
+    "path": Path,
+    "switch": bool,
+    "integer": int,
+    "number": float,
+    "names": list[str],
+    "numbers": str,
+    "ratio": str,
+    "bins": list[str],
+    "budget": list[str],
+}
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a CelebA or LFW folder.")]
 ModelFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fit` wrote.")]
@@ -21,56 +36,55 @@ Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also wri
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Prefer = Annotated[str, typer.Option(metavar="privacy|utility", help="Steers the advised lambda.")]
-Dim = Annotated[int | None, typer.Option(metavar="N", help="The width of a released vector.")]
 MaxAdvantage = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="A|COL=A",
-        help="The leak budget: 0 is chance and 1 is always right. COL=A sets one attribute's.",
-    ),
-]
-ImposeSr = Annotated[float | None, typer.Option(help="Resample the hider's rows to this SR.")]
-CellRatio = Annotated[
-    str | None, typer.Option(metavar="1:3:3:1", help="Resample the hider's rows to this ratio.")
+    typer.Option(metavar=OPTIONS["max_advantage"].metavar, help=OPTIONS["max_advantage"].help),
 ]
 
 
-def flag(name: str, kind: Any, text: str, panel: str, metavar: str | None = None) -> Any:
+def flag(name: str) -> inspect.Parameter:
+    """A declared option, as a parameter that Typer turns into its flag."""
+    declared = OPTIONS[name]
     option = typer.Option(
-        f"--{name.replace('_', '-')}", help=text, metavar=metavar, rich_help_panel=panel
+        _spelling(declared),
+        help=declared.help,
+        metavar=declared.metavar,
+        rich_help_panel=declared.panel,
     )
+    kind = _TYPES[declared.kind]
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=False if kind is bool else None,
+        default=getattr(Request, name, False if kind is bool else None),
         annotation=Annotated[kind if kind is bool else kind | None, option],
     )
 
 
+def flags(*names: str) -> tuple[inspect.Parameter, ...]:
+    return tuple(map(flag, names))
+
+
 def with_flags(*groups: Sequence[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Show Typer these flags in place of a command's **flags."""
+    """Show Typer these flags in place of a command's **flags, before its keyword-only ones."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = list(inspect.signature(command).parameters.values())[:-1]
-        shared = [flag for group in groups for flag in group]
-        lists = [each.name for each in shared if _metavar(each) == NAME_LIST]
+        last = [each for each in own if each.kind is each.KEYWORD_ONLY]
+        shown = [*own[: len(own) - len(last)], *itertools.chain(*groups), *last]
 
         @functools.wraps(command)
         def run(**given: Any) -> None:
-            command(**given | {name: names(given[name]) for name in lists})
+            command(**given)
 
-        run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
+        run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
         return run
 
     return decorate
 
 
-def python_options(flags: dict[str, Any]) -> dict[str, Any]:
-    options = {name: value for name, value in flags.items() if value is not None}
-    if "bins" in options:
-        options["bins"] = _bins(options["bins"])
-    return options
+def python_options(given: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as keyword arguments. Bad text raises InputError."""
+    return {name: _parsed(OPTIONS[name], text) for name, text in given.items() if text is not None}
 
 
 def names(texts: str | Sequence[str] | None) -> list[str] | None:
@@ -93,8 +107,23 @@ def budget(texts: Sequence[str] | None) -> Any:
     return given["*"] if list(given) == ["*"] else given or None
 
 
-def _metavar(parameter: inspect.Parameter) -> str | None:
-    return parameter.annotation.__metadata__[0].metavar
+def _spelling(option: Option) -> str:
+    return option.flag or f"--{option.name.replace('_', '-')}"
+
+
+def _parsed(option: Option, text: Any) -> Any:
+    match option.kind:
+        case "names":
+            return names(text)
+        case "numbers":
+            return numbers(text, _spelling(option))
+        case "ratio":
+            return numbers(text, _spelling(option), ":")
+        case "bins":
+            return _bins(text)
+        case "budget":
+            return budget(text)
+    return text
 
 
 def _bins(texts: Sequence[str]) -> Any:
@@ -111,3 +140,13 @@ def _number(text: str, flag: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f"{flag} needs a number such as 0.05, not '{text}'.") from None
+
+
+_SHARED = [name for name in OPTIONS if name in Options.__annotations__]
+_READING = [name for name in _SHARED if name in SourceOptions.__annotations__ or name == "device"]
+_JUDGING = [name for name in _SHARED if OPTIONS[name].panel == "Audit"]
+
+INPUTS = flags(*_READING)
+LEARNING = flags(*(name for name in _SHARED if name not in _READING + _JUDGING))
+JUDGING = flags(*_JUDGING)
+HIDING = flags(*(name for name in OPTIONS if name not in _SHARED))

@@ -9,7 +9,7 @@ from typing import Any
 from attrveil.study.pairs import AttributePair, digest
 from attrveil.study.spec import Options, Ratio, Spec
 from attrveil.study.store import TRIAL_FORMAT
-from attrveil.workflows.method import Request
+from attrveil.workflows.options import OPTIONS, Request
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class TrialConfig:
             dim=self.dim,
             impose_sr=self.ratio if isinstance(self.ratio, float) else None,
             cell_ratio=self.ratio if isinstance(self.ratio, tuple) else None,
-            hidden_known=dict(self.options).get("hidden_known", False),
+            **{name: value for name, value in self.options if name in OPTIONS},
         )
 
 

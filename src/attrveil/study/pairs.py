@@ -18,8 +18,10 @@ from attrveil.core.progress import progress
 from attrveil.features.backbone import BackboneOptions, choose_backbone
 from attrveil.features.featuriser import featurise
 from attrveil.study.spec import DataSpec, Spec
-from attrveil.workflows.options import Options
+from attrveil.workflows.options import MODEL_TERMS, Options
 from attrveil.workflows.workspace import open_workspace
+
+_ALWAYS_HASHED = "budget_covers_pooling"  # the keys of format 1 hold it, set or not
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +79,14 @@ class AttributePair:
         return digest(
             self.inputs.digest,
             [len(data.keep), *((each.name, each.classes) for each in attributes)],
-            [settings.view, settings.metric, settings.budget_covers_pooling],
+            [settings.view, settings.metric, getattr(settings, _ALWAYS_HASHED)],
             *(each.codes for each in attributes),
             data.groups,
             data.is_test,
             # These count only where they apply, so that the keys of format 1 still hold.
             *(each.kind for each in data.gaps),
             *(part for each in data.expose for part in (each.name, each.codes)),
-            *(name for name in ("budget_covers_each_class", "merge_rare") if vars(settings)[name]),
+            *(name for name in MODEL_TERMS if name != _ALWAYS_HASHED and getattr(settings, name)),
             *(
                 (each.binned_unasked, hashlib.sha256(each.amounts.astype("<f8").data).hexdigest())
                 for each in (*attributes, *data.expose)

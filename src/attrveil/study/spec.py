@@ -7,47 +7,51 @@ import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from attrveil.core import limits
 from attrveil.core.errors import InputError, unknown_name
 from attrveil.data.bundled import ADULT_PATH
 from attrveil.data.options import as_names
 from attrveil.hiders.registry import HIDERS
-from attrveil.workflows.method import Request, choose_method
-from attrveil.workflows.options import one_of
+from attrveil.workflows.method import choose_method
+from attrveil.workflows.options import OPTIONS, Kind, Place, Request, one_of, value_of
 
 PROTOCOLS = ("strict", "paper", "paper_then_strict")
 NATURAL = "natural"
 
 _NAMES = (str, list)
+_TOML_TYPES: dict[Kind, Any] = {
+    "text": str,
+    "path": str,
+    "switch": bool,
+    "integer": int,
+    "number": (int, float),
+    "names": _NAMES,
+    "bins": (int, dict),
+}
+
+
+def _options_in(place: Place) -> dict[str, Any]:
+    return {name: _TOML_TYPES[each.kind] for name, each in OPTIONS.items() if each.study == place}
+
+
+_STUDY_OPTIONS, _DATA_OPTIONS, _HIDER_OPTIONS = map(_options_in, get_args(Place))
 _STUDY_KEYS: dict[str, Any] = {
-    **dict.fromkeys(("name", "view", "metric"), str),
+    "name": str,
+    **_STUDY_OPTIONS,
     **dict.fromkeys(("datasets", "hiders", "protocols", "seeds"), list),
     **dict.fromkeys(("imposed_sr", "cell_ratios"), list),
     "measure_fr": bool,
 }
-_DATA_OPTIONS: dict[str, Any] = {
-    **dict.fromkeys(("features", "text", "images", "image_column", "group", "split"), str),
-    **dict.fromkeys(("separator", "decimal", "encoding", "sheet", "backbone", "pooling"), str),
-    "repeats": str,
-    **dict.fromkeys(("skip_bad_images", "merge_rare"), bool),
-    **dict.fromkeys(("budget_covers_pooling", "budget_covers_each_class"), bool),
-    **dict.fromkeys(("drop", "names", "categorical", "unknown", "useful_for"), _NAMES),
-    "lfw_threshold": (int, float),
-    "bins": (int, dict),
-    "input_size": int,
-}
 _DATA_KEYS = {"name": str, "data": str, "keep": _NAMES, "hide": _NAMES, "pairs": list}
 _TRAINING_KEYS = ("epochs", "adversary_steps")
 _HIDER_KEYS = {
-    **dict.fromkeys(("method", "output"), str),
+    **_HIDER_OPTIONS,
     **dict.fromkeys(("lambdas", "budgets"), list),
-    **dict.fromkeys(("dim", *_TRAINING_KEYS), int),
-    "hidden_known": bool,
+    **dict.fromkeys(_TRAINING_KEYS, int),
 }
-
-_REQUEST_KEYS = ("method", "output", "dim", "hidden_known")
+_CHOOSING_KEYS = ("method", "output", "dim")  # every trial has a method and a dim of its own
 
 Options = tuple[tuple[str, Any], ...]  # a hider's further keys, if they were given
 PairNames = tuple[tuple[str, ...], tuple[str, ...]]  # the columns to keep, and those to hide
@@ -97,10 +101,7 @@ def read_spec(path: Path) -> Spec:
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Mend it.") from error
     _check_keys(table, _STUDY_KEYS, "the study", required=("datasets", "hiders"))
-    shared = {
-        "view": one_of("view", table.get("view"), ("overall", "beyond_target")),
-        "metric": one_of("metric", table.get("metric"), ("balanced", "accuracy")),
-    }
+    shared = {name: value_of(name, table) for name in _STUDY_OPTIONS}
     datasets = tuple(_data(each, path.parent, shared) for each in table["datasets"])
     if len({each.name for each in datasets}) < len(datasets):
         raise InputError("Two data sets have the same name. Give each its own `name`.")
@@ -165,7 +166,7 @@ def _hider(table: Any, keeps: bool) -> HiderSpec:
     _check_keys(table, _HIDER_KEYS, "a hider", required=())
     if not {"method", "output"} & set(table):
         raise InputError("The spec has no `method` for a hider. Add it, or an `output`.")
-    request = Request(**{key: table[key] for key in _REQUEST_KEYS if key in table})
+    request = Request(**{key: table[key] for key in _HIDER_OPTIONS if key in table})
     method, _ = choose_method(request, keeps=True, protocol=None)
     if HIDERS[method].needs_target and not keeps:
         raise InputError(f"The {method} hider needs both `keep` and `hide` in each data set.")
@@ -180,9 +181,8 @@ def _hider(table: Any, keeps: bool) -> HiderSpec:
     for key in _TRAINING_KEYS:
         if key in table and (not lambdas or table[key] < 1):
             raise InputError(f"`{key}` must be 1 or more, and goes with `lambdas`.")
-    options = tuple(
-        (key, table[key]) for key in (*_TRAINING_KEYS, "hidden_known") if table.get(key)
-    )
+    further = (*_TRAINING_KEYS, *(key for key in _HIDER_OPTIONS if key not in _CHOOSING_KEYS))
+    options = tuple((key, table[key]) for key in further if table.get(key, False) is not False)
     return HiderSpec(method, lambdas, budgets, table.get("dim"), options)
 
 

@@ -12,7 +12,7 @@ from attrveil.core.jsonable import NOT_IN_JSON
 from attrveil.data.bundled import ADULT_PATH
 from attrveil.workflows.fit import fit_in
 from attrveil.workflows.fit_result import FitResult
-from attrveil.workflows.method import DEFAULT_BUDGET, Request
+from attrveil.workflows.options import DEFAULT_BUDGET, Request
 from attrveil.workflows.release import ReleaseResult, release
 from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 

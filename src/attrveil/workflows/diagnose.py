@@ -21,8 +21,7 @@ from attrveil.correlation.feature_reliability import feature_reliability
 from attrveil.correlation.statistical import association, sr_misleads, statistical_reliability
 from attrveil.data.options import Names, as_names
 from attrveil.workflows.forecasting import Probe, label_ceiling
-from attrveil.workflows.method import DEFAULT_BUDGET
-from attrveil.workflows.options import Budget, Options, budgets_by_name, one_of
+from attrveil.workflows.options import DEFAULT_BUDGET, Budget, Options, budgets_by_name, one_of
 from attrveil.workflows.provenance import Run
 from attrveil.workflows.result import Result
 from attrveil.workflows.workspace import FOR_AUDIT, Workspace, open_workspace

@@ -26,8 +26,15 @@ from attrveil.workflows import selecting
 from attrveil.workflows.fit_result import FitResult, FurtherBudget, frontier_of, with_its_cost
 from attrveil.workflows.forecasting import certifying_share, label_ceiling, quick_forecast
 from attrveil.workflows.learning import TrainingData, impose, training_data
-from attrveil.workflows.method import DEFAULT_BUDGET, Request, build_hider, choose_method, knob_name
-from attrveil.workflows.options import Budget, Options, budgets_by_name
+from attrveil.workflows.method import build_hider, choose_method, knob_name
+from attrveil.workflows.options import (
+    DEFAULT_BUDGET,
+    MODEL_TERMS,
+    Budget,
+    Options,
+    Request,
+    budgets_by_name,
+)
 from attrveil.workflows.refits import refit_warnings
 from attrveil.workflows.selecting import Selected
 from attrveil.workflows.workspace import FOR_SYMBOLS, FOR_VECTORS, Workspace, open_workspace
@@ -242,12 +249,10 @@ def _about(
         budgets=dict(budgets),
         view=settings.view,
         metric=settings.metric,
-        budget_covers_pooling=settings.budget_covers_pooling,
         verdict=verdict,
         outputs=list(outputs),
         version=version("attrveil"),
         reading=data.reading,
-        budget_covers_each_class=settings.budget_covers_each_class,
-        merge_rare=settings.merge_rare,
         unknown=list(as_names(workspace.options.get("unknown"))),
+        **{name: getattr(settings, name) for name in MODEL_TERMS},
     )

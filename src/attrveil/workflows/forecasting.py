@@ -31,7 +31,7 @@ from attrveil.hiders.symbols import SymbolFamily
 from attrveil.selection.sequences import Designer
 from attrveil.selection.targets import share_to_certify, targets_of
 from attrveil.workflows.learning import TrainingData, training_data
-from attrveil.workflows.method import DEFAULT_BUDGET
+from attrveil.workflows.options import DEFAULT_BUDGET
 from attrveil.workflows.workspace import FOR_AUDIT, Workspace
 
 _PROBE_ROWS = 25_000

@@ -11,7 +11,7 @@ from attrveil.core.errors import InputError
 from attrveil.data.options import Names, as_names
 from attrveil.data.origin import open_origin
 from attrveil.model.model import Model, row_digests
-from attrveil.workflows.options import Options, source_options
+from attrveil.workflows.options import MODEL_TERMS, Options, source_options
 from attrveil.workflows.workspace import FOR_AUDIT, Workspace, open_workspace
 
 
@@ -38,7 +38,7 @@ def open_gate(
     if about.group_column and _folded(about.group_column) in present:
         merged["group"] = about.group_column
     merged |= {name: value for name, value in options.items() if value is not None}
-    for term in ("budget_covers_pooling", "budget_covers_each_class", "merge_rare"):
+    for term in MODEL_TERMS:
         merged[term] = getattr(about, term) or merged.get(term, False)
     merged.setdefault("unknown", [n for n in about.unknown if _folded(n) in map(_folded, hide)])
     if isinstance(bins := merged.get("bins", {}), Mapping):

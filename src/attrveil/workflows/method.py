@@ -1,40 +1,16 @@
 """From what the user asked for to a hider."""
 
 import inspect
-from collections.abc import Sequence
-from dataclasses import dataclass
 
-from torch import nn
-
-from attrveil.advice.lambda_rule import Preference
 from attrveil.core import limits
 from attrveil.core.errors import InputError
 from attrveil.hiders.base import Hider
 from attrveil.hiders.registry import DEFAULTS, HIDERS, PAPERS
-from attrveil.workflows.options import Budget, one_of
+from attrveil.workflows.options import OPTIONS, Request, one_of
 from attrveil.workflows.workspace import Workspace
 
-DEFAULT_BUDGET = 0.05
 MAX_FURTHER_BUDGETS = 9
 LAMBDA = "privacy_weight"
-
-
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `fit` that concern the hider."""
-
-    method: str = "auto"
-    max_advantage: Budget | None = None
-    privacy_weight: float | None = None
-    dim: int | None = None
-    prefer: Preference = "privacy"
-    encoder: nn.Module | None = None
-    impose_sr: float | None = None
-    cell_ratio: Sequence[float] | None = None
-    output: str | None = None
-    hidden_known: bool = False
-    also_certify: Sequence[float] | None = None
-    useful_for: Sequence[str] | None = None
 
 
 def choose_method(request: Request, keeps: bool, protocol: str | None) -> tuple[str, str]:
@@ -60,7 +36,7 @@ def choose_method(request: Request, keeps: bool, protocol: str | None) -> tuple[
 def build_hider(method: str, request: Request, workspace: Workspace) -> Hider:
     settings = workspace.settings
     offered = {
-        "dim": request.dim,
+        **{name: getattr(request, name) for name, each in OPTIONS.items() if each.for_hider},
         "encoder": request.encoder,
         "view": settings.view,
         "metric": settings.metric,

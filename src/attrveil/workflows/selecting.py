@@ -22,7 +22,8 @@ from attrveil.selection.validate import validate
 from attrveil.workflows.diagnose import advice_for, relation
 from attrveil.workflows.forecasting import designer_of, forecaster_of, label_ceiling
 from attrveil.workflows.learning import TrainingData
-from attrveil.workflows.method import LAMBDA, Request
+from attrveil.workflows.method import LAMBDA
+from attrveil.workflows.options import Request
 from attrveil.workflows.workspace import Workspace
 
 _log = logging.getLogger("attrveil")

@@ -24,8 +24,8 @@ from attrveil.selection.choice import FrontierPoint
 from attrveil.selection.validate import frontier_point
 from attrveil.workflows.fit import checked, set_up
 from attrveil.workflows.forecasting import label_ceiling, quick_forecast
-from attrveil.workflows.method import Request, build_hider, choose_method, knob_name
-from attrveil.workflows.options import Options
+from attrveil.workflows.method import build_hider, choose_method, knob_name
+from attrveil.workflows.options import Options, Request
 from attrveil.workflows.provenance import Run
 from attrveil.workflows.result import Result
 from attrveil.workflows.workspace import open_workspace
@@ -101,7 +101,9 @@ def sweep(
     **options: Unpack[Options],
 ) -> SweepResult:
     """Fit and audit at each of `lambdas`, `seeds` times. For other hiders they are its setting."""
-    request = Request(method, dim=dim, encoder=encoder, impose_sr=impose_sr, cell_ratio=cell_ratio)
+    request = Request(
+        method=method, dim=dim, encoder=encoder, impose_sr=impose_sr, cell_ratio=cell_ratio
+    )
     method, _ = choose_method(request, bool(as_names(keep)), options.get("protocol"))
     if out is not None:
         check_folder_target(Path(out), overwrite, {"data": data, **options})

@@ -1,7 +1,7 @@
 """The rows of one run: read, checked, split and turned into features, once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,14 @@ from attrveil.data.source import load_dataset
 from attrveil.features.featuriser import BackboneOptions, Featuriser, featurise
 from attrveil.nn.device import resolve_device
 from attrveil.workflows.independence import separate
-from attrveil.workflows.options import Options, one_of, source_options
+from attrveil.workflows.options import OPTIONS, Options, source_options, value_of
 from attrveil.workflows.provenance import Run, describe_run
 
 # (fit, attack, validation) shares of the training rows. All leave the same validation rows.
 FOR_VECTORS = (0.5, 0.35, 0.15)
 FOR_SYMBOLS = (0.75, 0.1, 0.15)  # an attacker needs few rows to read a few symbols
 FOR_AUDIT = (0.0, 0.85, 0.15)
+_SETTINGS = [name for name in OPTIONS if name in {each.name for each in fields(AuditSettings)}]
 
 
 @dataclass(eq=False)
@@ -143,10 +144,9 @@ def open_workspace(
     """`release` reads a ready-made release, which shows copied rows where there are no inputs."""
     if not as_names(hide):
         raise InputError("Name the attribute to hide with --hide.")
-    view = one_of("view", options.get("view"), ("overall", "beyond_target"))
-    metric = one_of("metric", options.get("metric"), ("balanced", "accuracy"))
-    protocol = one_of("protocol", options.get("protocol"), ("strict", "paper"))
-    repeats = one_of("repeats", options.get("repeats"), ("auto", "copies", "people"))
+    terms = {name: value_of(name, options) for name in _SETTINGS}
+    terms["seed"] = terms["seed"] or 0
+    repeats = value_of("repeats", options)
     device = resolve_device(options.get("device") or "auto")
     loaded = load_dataset(
         source,
@@ -155,26 +155,19 @@ def open_workspace(
         expose=options.get("expose"),
         carry=carry,
         unknown=options.get("unknown"),
-        merge_rare=bool(options.get("merge_rare")),
+        merge_rare=terms["merge_rare"],
         model_columns=model_columns,
         reading=reading,
         **source_options(options),
     )
-    pooling = bool(options.get("budget_covers_pooling"))
-    if pooling and loaded.groups is None:
+    if terms["budget_covers_pooling"] and loaded.groups is None:
         raise InputError("--budget-covers-pooling needs --group, to say whose rows are whose.")
     shown = release(loaded) if release and loaded.inputs is None else None
     separated = separate(loaded, repeats, shown)
     settings = AuditSettings(
-        protocol=protocol,
-        view=view,
-        metric=metric,
+        **terms,
         groups_are_people=loaded.groups is not None and np.bincount(loaded.groups).max() > 1,
-        budget_covers_pooling=pooling,
         certifiable=separated.straddles is None,
-        seed=options.get("seed") or 0,
-        budget_covers_each_class=bool(options.get("budget_covers_each_class")),
-        merge_rare=bool(options.get("merge_rare")),
     )
     doubts = [separated.straddles] if separated.straddles else []
     workspace = Workspace(source, options, separated.data, settings, device, doubts)

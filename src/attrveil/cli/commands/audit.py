@@ -7,10 +7,9 @@ import typer
 
 import attrveil
 from attrveil.cli import options as opt
-from attrveil.cli.audit_flags import JUDGING
 from attrveil.cli.console import running
 from attrveil.cli.finish import finish
-from attrveil.cli.reading_flags import INPUTS, LEARNING
+from attrveil.cli.options import INPUTS, JUDGING, LEARNING
 from attrveil.core.atomic import check_file_targets
 
 

@@ -9,7 +9,7 @@ import attrveil
 from attrveil.cli import options as opt
 from attrveil.cli.console import running
 from attrveil.cli.finish import finish
-from attrveil.cli.reading_flags import INPUTS, LEARNING
+from attrveil.cli.options import INPUTS, LEARNING
 from attrveil.core.atomic import check_file_targets
 from attrveil.core.errors import InputError
 

@@ -6,13 +6,14 @@ import typer
 
 import attrveil
 from attrveil.cli import options as opt
-from attrveil.cli.audit_flags import JUDGING
 from attrveil.cli.console import running
 from attrveil.cli.finish import finish
-from attrveil.cli.reading_flags import INPUTS, LEARNING
+from attrveil.cli.options import INPUTS, LEARNING
 
 
-@opt.with_flags(INPUTS, LEARNING, JUDGING[:3])
+@opt.with_flags(
+    INPUTS, LEARNING, opt.flags("view", "metric", "protocol", "dim", "impose_sr", "cell_ratio")
+)
 def sweep(
     data: opt.Data,
     out: opt.OutFolder,
@@ -23,9 +24,7 @@ def sweep(
         str | None, typer.Option(metavar="L,L", help="Default: 0.1 to 0.9, or the hider's own.")
     ] = None,
     seeds: Annotated[int, typer.Option(help="How many seeds to train at each setting.")] = 1,
-    dim: opt.Dim = None,
-    impose_sr: opt.ImposeSr = None,
-    cell_ratio: opt.CellRatio = None,
+    *,
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
     **flags: Any,
@@ -39,9 +38,6 @@ def sweep(
             method=method,
             lambdas=opt.numbers(lambdas, "--lambdas"),
             seeds=seeds,
-            dim=dim,
-            impose_sr=impose_sr,
-            cell_ratio=opt.numbers(cell_ratio, "--cell-ratio", ":"),
             out=out,
             overwrite=overwrite,
             **opt.python_options(flags),
