@@ -5,7 +5,6 @@ forecast was developed on. They are spread evenly over the ranks of association.
 """
 
 import itertools
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -41,7 +40,7 @@ def celeba_pairs():
 
 def case(source, keep, hide, options):
     workspace = open_workspace(source, keep, hide, options)
-    workspace.settings = replace(workspace.settings, views=("overall",))
+    workspace = workspace.with_settings(views=("overall",))
     related = relation(workspace)
     probe = Probe.of(workspace, {hide: 0.05}, fresh_for_fit=True)
     (point,) = (each for each in probe.forecast("overall") if each.advantage == 0.05)

@@ -1,7 +1,5 @@
 """The default fit, less the forecast and the other view, which choose nothing and take time."""
 
-from dataclasses import replace
-
 from attrveil.workflows.fit import fit_in
 from attrveil.workflows.options import Request
 from attrveil.workflows.workspace import open_workspace
@@ -9,5 +7,5 @@ from attrveil.workflows.workspace import open_workspace
 
 def fit_one_view(data, keep, hide, **options):
     workspace = open_workspace(data, keep, hide, options)
-    workspace.settings = replace(workspace.settings, views=(workspace.settings.view,))
+    workspace = workspace.with_settings(views=(workspace.settings.view,))
     return fit_in(workspace, Request(), with_forecast=False)

@@ -6,7 +6,6 @@ Each learns from the hider's share of the training rows. Our label and our vecto
 
 import os
 import time
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -103,8 +102,7 @@ CONTENDERS = {
 @cache
 def workspace_of(data_set):
     workspace = open_workspace(*DATA_SETS[data_set])
-    workspace.settings = replace(workspace.settings, views=("overall",), groups_are_people=False)
-    return workspace
+    return workspace.with_settings(views=("overall",), groups_are_people=False)
 
 
 def audited(data_set, name):

@@ -13,12 +13,12 @@ def small_models():
     """
     from attrveil.auditing import panel
     from attrveil.hiders.code import effort, hider
-    from attrveil.workflows import fit
+    from attrveil.workflows import selecting
 
     slow = ("linear", "whitened linear", "focused quadratic", "network", "boosted trees")
     with pytest.MonkeyPatch.context() as patch:
         for name in slow:
             patch.setitem(panel.CLASSIFIERS, name, panel.CLASSIFIERS["quadratic"])
         patch.setattr(hider.CodeHider.prepare, "__defaults__", (effort.QUICK, None))
-        patch.setattr(fit, "quick_forecast", lambda workspace: ())
+        patch.setattr(selecting, "quick_forecast", lambda workspace: ())
         yield

@@ -8,6 +8,7 @@ from synthetic import labelled_vectors
 
 from attrveil.auditing.auditor import Certificates
 from attrveil.auditing.certificate import Certificate
+from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.problem import ProblemKey
 from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
@@ -28,7 +29,7 @@ def test_a_ready_made_certificate_clears_a_wide_attack_but_not_a_clear_leak():
     found = auditor.audit(y.codes, BUDGET, certificates=ready)
     assert (found.verdict, found.certificate) == ("certified", WITHIN)
     assert found.beyond_target.hidden[0].certificate is None
-    doubted = auditor.audit(y.codes, BUDGET, ["The rows are not new."], certificates=ready)
+    doubted = auditor.audit(y.codes, BUDGET, [Doubt("The rows are not new.")], certificates=ready)
     assert doubted.verdict == "inconclusive"
     leaky = auditor.audit(p.codes, BUDGET, certificates=ready)
     assert (leaky.verdict, leaky.certificate) == ("exceeded", None)

@@ -140,10 +140,10 @@ def test_a_failed_trial_spares_the_others_and_is_tried_again(
 ):
     spec, out, audit = spec_with(*ONE_JOB), tmp_path / "out", trial._audit
 
-    def failing_at_the_first_lambda(auditor, candidate, *rest):
-        if candidate.setting == 0.3:
+    def failing_at_the_first_lambda(fitting, selected):
+        if selected.choice.candidate.setting == 0.3:
             raise MemoryError("no room")
-        return audit(auditor, candidate, *rest)
+        return audit(fitting, selected)
 
     with monkeypatch.context() as patch:
         patch.setattr(trial, "_audit", failing_at_the_first_lambda)

@@ -93,7 +93,7 @@ class Auditor:
         self,
         release: np.ndarray,
         budgets: Mapping[str, float],
-        doubts: Sequence[str] = (),
+        doubts: Sequence[Doubt] = (),
         *,
         certificates: Certificates | None = None,
         side_information: np.ndarray | None = None,
@@ -109,7 +109,7 @@ class Auditor:
         self,
         values: np.ndarray | None,
         budgets: Mapping[str, float],
-        doubts: Sequence[str] = (),
+        doubts: Sequence[Doubt] = (),
     ) -> Findings:
         """Judge the inputs as they are. Without `values`, only the baselines attack them."""
         if values is None or values.ndim > 2:
@@ -126,12 +126,12 @@ class Auditor:
         self,
         predicted: Predicted,
         budgets: Mapping[str, float],
-        doubts: Sequence[str] = (),
+        doubts: Sequence[Doubt] = (),
         certificates: Certificates | None = None,
         side_information: np.ndarray | None = None,
     ) -> Findings:
         settings, data = self.settings, self.data
-        shared = [each if isinstance(each, Doubt) else Doubt(each) for each in doubts]
+        shared = list(doubts)
         shared += about_release(predicted.z) if predicted.z else []
         shared += [PAPERS_PROTOCOL] if budgets and settings.protocol == "paper" else []
         judged, assessed = self._view(

@@ -1,6 +1,6 @@
 """Reasons not to believe that an attack which failed shows privacy."""
 
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,17 +21,14 @@ from attrveil.core.split import deal
 MIN_ATTACK_ROWS, MIN_CLASS_ATTACK_ROWS = 500, 100
 
 
-class Doubt(str):
-    """Its text is the reason and then the remedy, which results also list apart."""
-
+@dataclass(frozen=True)
+class Doubt:
     reason: str
-    remedy: str  # what would settle it
-    binds_certificate: bool  # false if a ready-made certificate does not rest on what it doubts
+    remedy: str = ""  # what would settle it
+    binds_certificate: bool = True  # false if a ready-made certificate does not rest on this
 
-    def __new__(cls, reason: str, remedy: str = "", binds_certificate: bool = True) -> Self:
-        doubt = super().__new__(cls, f"{reason} {remedy}".strip())
-        doubt.reason, doubt.remedy, doubt.binds_certificate = reason, remedy, binds_certificate
-        return doubt
+    def __str__(self) -> str:
+        return f"{self.reason} {self.remedy}".strip()
 
 
 PAPERS_PROTOCOL = Doubt(
@@ -172,7 +169,7 @@ def still_learning(
 def _gain_from_doubling(z: Representation, best: Best, test: HeldOut, trainer: Trainer) -> float:
     """The advantage that the strongest attacker loses when it has only half of its rows."""
     (train, validation, _), seed = trainer.rows, trainer.settings.seed
-    problem, name = test.problem, best.name.removesuffix(", reversed")
+    problem, name = test.problem, best.reverses or best.name
     train = problem.labelled(train)
     groups = None if test.all_groups is None else test.all_groups[train]
     half = deal(problem.cells[train], groups, (1, 1), seed)
@@ -183,6 +180,6 @@ def _gain_from_doubling(z: Representation, best: Best, test: HeldOut, trainer: T
         chances = train_panel(z, problem, rows, members, seed).test.get(name)
         if chances is None:  # it could not be trained, so assume the worst
             return best.score.above(problem.chance).value
-        guesses = chances.argmax(1) if name == best.name else chances.argmin(1)
+        guesses = chances.argmin(1) if best.reverses else chances.argmax(1)
         halved.append(test.score(guesses).value)
     return float((best.score.value - np.mean(halved)) / (1 - problem.chance))

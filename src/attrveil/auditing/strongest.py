@@ -18,6 +18,7 @@ class Best:
     guesses: np.ndarray
     score: Score  # its accuracy
     panel: dict[str, Score]
+    reverses: str | None = None  # the member whose guesses it turns round, if it does
 
 
 def best_reader(predictions: Predictions, validation: HeldOut, test: HeldOut) -> Best:
@@ -40,15 +41,16 @@ def best_attacker(predictions: Predictions, validation: HeldOut, test: HeldOut) 
     final = predictions.validation if test is validation else predictions.test
     picked = best_reader(predictions, validation, test)
     guesses = {name: chances.argmax(1) for name, chances in final.items()}
-    panel = dict(picked.panel)
+    panel, reverses = dict(picked.panel), {}
     for name, score in picked.panel.items():
         errors = 2 if name == picked.name else 3  # one of many may be that low by luck
         if score.value + errors * score.standard_error < test.problem.chance:
-            guesses[f"{name}, reversed"] = final[name].argmin(1)
-            panel[f"{name}, reversed"] = test.score(final[name].argmin(1))
+            turned = f"{name}, reversed"
+            guesses[turned], reverses[turned] = final[name].argmin(1), name
+            panel[turned] = test.score(guesses[turned])
     strongest = max(panel, key=lambda name: panel[name].value)
     name = strongest if panel[strongest].value > picked.score.estimate().high else picked.name
-    return Best(name, guesses[name], panel[name], panel)
+    return Best(name, guesses[name], panel[name], panel, reverses.get(name))
 
 
 def attack_interval(best: Best, held_out: HeldOut, symbols: np.ndarray | None) -> Estimate:

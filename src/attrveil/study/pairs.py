@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from attrveil.auditing.auditor import AuditSettings
+from attrveil.auditing.doubts import Doubt
 from attrveil.core.dataset import Dataset, Inputs
 from attrveil.core.digests import input_digests
 from attrveil.core.errors import InputError
@@ -30,7 +31,7 @@ class Labels:
 
     data: Dataset
     settings: AuditSettings
-    doubts: list[str]
+    doubts: tuple[Doubt, ...]
 
 
 @dataclass(eq=False)

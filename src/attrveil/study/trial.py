@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from attrveil.auditing.auditor import Auditor
+from attrveil.auditing.doubts import Doubt
 from attrveil.core.attribute import cell_counts, combine
 from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
@@ -24,24 +24,25 @@ from attrveil.correlation.autoencoder import disentangle
 from attrveil.correlation.feature_reliability import feature_reliability
 from attrveil.correlation.statistical import association, statistical_reliability
 from attrveil.features.pixels import Pixels
-from attrveil.hiders.base import Candidate, Task
+from attrveil.hiders.base import Task
 from attrveil.hiders.registry import HIDERS
 from attrveil.nn.device import resolve_device
 from attrveil.study.columns import audit_columns, usefulness_columns, with_ends
 from attrveil.study.grid import TrialConfig
 from attrveil.study.pairs import Labels
 from attrveil.study.store import Outcome
-from attrveil.workflows.fit import checked, fit_in, set_up
+from attrveil.workflows.fit import fit_in
+from attrveil.workflows.fitting import Fitting, Selected
 from attrveil.workflows.learning import impose
 from attrveil.workflows.method import build_hider
 from attrveil.workflows.workspace import FOR_AUDIT, Workspace
 
-_SEEN_ROWS = (
+_SEEN_ROWS = Doubt(
     "These attackers learnt from rows that the encoder was fitted on. What they find is real, but "
     "they cannot show that a budget is met."
 )
 
-Audited = tuple[dict[str, Any], Sequence[str]]  # a trial's columns, and its warnings
+Measured = tuple[dict[str, Any], Sequence[str]]  # a trial's columns, and its warnings
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def workspace_for(labels: Labels, inputs: Inputs, seed: int, device: str) -> Wor
     data, settings = replace(labels.data, inputs=inputs), replace(labels.settings, seed=seed)
     workspace = Workspace(None, {}, data, settings, resolve_device(device), labels.doubts)
     if inputs.kind == "vectors" and inputs.values.ndim == 4:
-        workspace.featurised = (Pixels(inputs.values.shape[-1]), inputs.values)
+        workspace = workspace.with_features(Pixels(inputs.values.shape[-1]), inputs.values)
     try:
         _ = workspace.x
     except InputError as error:
@@ -110,15 +111,10 @@ def training_latent(workspace: Workspace) -> np.ndarray:
 
 
 def _under(protocol: str, strict: Workspace) -> Workspace:
-    """The same features and store of baselines, under this protocol."""
-    if protocol == "strict":
-        return strict
-    paper = replace(strict, settings=replace(strict.settings, protocol="paper"))
-    paper.featurised = strict.featurised
-    return paper
+    return strict if protocol == "strict" else strict.under_papers_protocol()
 
 
-def _fit(workspace: Workspace, config: TrialConfig) -> Audited:
+def _fit(workspace: Workspace, config: TrialConfig) -> Measured:
     request = config.request
     if HIDERS[config.method].output == "vector":
         request = replace(request, useful_for=[each.name for each in workspace.data.expose])
@@ -127,24 +123,21 @@ def _fit(workspace: Workspace, config: TrialConfig) -> Audited:
     return columns | usefulness_columns(result.usefulness), result.warnings
 
 
-def _stacked(strict: Workspace, job: Job) -> Iterator[Callable[[], Audited]]:
+def _stacked(strict: Workspace, job: Job) -> Iterator[Callable[[], Measured]]:
     first = job.configs[0]
     workspace = _under(first.protocol, strict)
     hider = build_hider(first.method, first.request, workspace).set_params(**dict(first.options))
-    auditor, learnt = set_up(workspace, first.request, hider, searching=False)
-    doubts = list(workspace.doubts)
+    fitting = Fitting.for_given_settings(hider, first.request, workspace)
     if first.protocol == "paper_then_strict":
         auditor = strict.auditor(workspace.split(FOR_AUDIT), hider_was_trained=True)
-        doubts.append(_SEEN_ROWS)
-    width = _stack_width(learnt.task, hider.get_params()["dim"])
+        fitting = replace(fitting, auditor=auditor, doubts=(*fitting.doubts, _SEEN_ROWS))
+    width = _stack_width(fitting.learnt.task, hider.get_params()["dim"])
     for start in range(0, len(job.configs), width):
         if wanted := [each - start for each in job.wanted if start <= each < start + width]:
             lambdas = [each.privacy_weight or 0.0 for each in job.configs[start : start + width]]
-            candidates = hider.candidates(learnt.task, lambdas)
+            releases = list(fitting.at(lambdas))
             for index in wanted:
-                yield partial(
-                    _audit, auditor, candidates[index], learnt.x, doubts, workspace.warnings
-                )
+                yield partial(_audit, fitting, releases[index])
 
 
 def _stack_width(task: Task, dim: int) -> int:
@@ -158,16 +151,10 @@ def _stack_width(task: Task, dim: int) -> int:
     return 1 if dim % floats else max(1, 7 // classes)  # under 8 output biases in all
 
 
-def _audit(
-    auditor: Auditor,
-    candidate: Candidate,
-    x: np.ndarray,
-    doubts: Sequence[str],
-    warnings: Sequence[str],
-) -> Audited:
-    findings = auditor.audit(checked(candidate.release.apply(x)), {}, doubts)
+def _audit(fitting: Fitting, selected: Selected) -> Measured:
+    findings, candidate = fitting.audit(selected).findings, selected.choice.candidate
     columns = audit_columns(findings, candidate.setting, candidate.details)
-    return columns, (*findings.warnings, *candidate.warnings, *warnings)
+    return columns, (*findings.warnings, *fitting.workspace.warnings)
 
 
 def _relation(workspace: Workspace, config: TrialConfig) -> dict[str, Any]:
@@ -193,7 +180,7 @@ def _feature_reliability(workspace: Workspace) -> Estimate:
     return feature_reliability(latent, kept, hidden, groups=groups, seed=seed).fr
 
 
-def _outcome(audit: Callable[[], Audited], shared: dict[str, Any]) -> Outcome:
+def _outcome(audit: Callable[[], Measured], shared: dict[str, Any]) -> Outcome:
     try:
         columns, warnings = audit()
     except Exception as error:

@@ -19,7 +19,7 @@ from attrveil.data.released import read_released
 from attrveil.features.table import TableEncoder
 from attrveil.model.model import Model, load
 from attrveil.workflows import foreign
-from attrveil.workflows.gate import apply_model, model_budgets, open_gate
+from attrveil.workflows.gate import apply_model, model_budgets, open_gate, with_model_features
 from attrveil.workflows.options import Budget, Options, budgets_by_name, source_options
 from attrveil.workflows.provenance import Run
 from attrveil.workflows.result import Result
@@ -90,7 +90,7 @@ def audit(
 
     doubts: list[Doubt] = []
     if isinstance(model, Model):
-        workspace = open_gate(data, model, keep, hide, carry, options)
+        workspace = with_model_features(open_gate(data, model, keep, hide, carry, options), model)
         max_advantage = model_budgets(model, workspace) if max_advantage is None else max_advantage
         values, doubts, notes[:] = apply_model(workspace, model)
         release: Inputs | None = Inputs("vectors", values)

@@ -89,7 +89,7 @@ def diagnose(
     forecasts = {view: probe.forecast(view) if probe else () for view in _VIEWS}
     overall, beyond = (probe.utility_with_enough_rows(view) if probe else None for view in _VIEWS)
     counts = cell_counts(kept, hidden)
-    warnings = [*workspace.warnings, *workspace.doubts]
+    warnings = [*workspace.warnings, *map(str, workspace.doubts)]
     if related.sr_misleads:
         warnings.append(
             f"SR ({related.sr:.2f}) and the association ({related.association:.2f}) disagree, "

@@ -7,40 +7,29 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
 from torch import nn
 
 from attrveil.advice.lambda_rule import Preference
-from attrveil.auditing.auditor import Auditor
 from attrveil.auditing.findings import Verdict
 from attrveil.core.atomic import check_folder_target
-from attrveil.core.column_names import find_model_columns
-from attrveil.core.errors import InputError
-from attrveil.core.split import Split
 from attrveil.core.threads import without_spinning
 from attrveil.data.options import Names, as_names
-from attrveil.hiders.base import Hider
 from attrveil.model.about import About
 from attrveil.model.model import Model
-from attrveil.workflows import selecting
 from attrveil.workflows.fit_result import FitResult, FurtherBudget, frontier_of, with_its_cost
-from attrveil.workflows.forecasting import certifying_share, label_ceiling, quick_forecast
-from attrveil.workflows.learning import TrainingData, impose, training_data
+from attrveil.workflows.fitting import Audited, Fitting
+from attrveil.workflows.forecasting import label_ceiling
 from attrveil.workflows.method import build_hider, choose_method, knob_name
 from attrveil.workflows.options import (
-    DEFAULT_BUDGET,
     MODEL_TERMS,
     Budget,
     Options,
     Request,
-    budgets_by_name,
 )
 from attrveil.workflows.refits import refit_warnings
-from attrveil.workflows.selecting import Selected
-from attrveil.workflows.workspace import FOR_SYMBOLS, FOR_VECTORS, Workspace, open_workspace
-from attrveil.workflows.worth import raw_scores, usefulness_of
-
-_FOR_CALIBRATION = (1.0, 0.0, 0.0)  # the test rows make the choice, so the hider gets all the rest
+from attrveil.workflows.selecting import select
+from attrveil.workflows.workspace import Workspace, open_workspace
+from attrveil.workflows.worth import usefulness_of
 
 
 @without_spinning("blas")
@@ -105,95 +94,24 @@ def fit(
 
 
 def fit_in(workspace: Workspace, request: Request, with_forecast: bool = True) -> FitResult:
+    """The whole of a fit, on rows that are already read."""
     method, reason = choose_method(request, bool(workspace.data.keep), workspace.settings.protocol)
     hider = build_hider(method, request, workspace)
-    budgets, *further = _all_budgets(hider, request, workspace)
-    searching = bool(budgets) and request.privacy_weight is None
-    if hider.few_symbols:
-        workspace = workspace.with_test_share(certifying_share(workspace))
-    auditor, learnt = set_up(workspace, request, hider, searching)
-    if hider.few_symbols:
-        selected = selecting.calibrated(
-            hider, learnt, workspace, auditor, [budgets, *further], with_forecast
-        )
-    elif searching:
-        selected = [selecting.validated(hider, learnt, auditor, budgets)]
-    else:
-        selected = [selecting.at_knob(hider, learnt, workspace, request, budgets)]
-    if with_forecast and hider.output == "vector":
-        selected = [replace(each, forecast=quick_forecast(workspace)) for each in selected]
-    first, *others = (
-        _audited(each, hider, reason, learnt, auditor, workspace, request) for each in selected
-    )
+    fitting, selected = select(hider, request, workspace, with_forecast)
+    first, *others = (_result(fitting, fitting.audit(each), reason) for each in selected)
     return replace(first, also_certified=tuple(map(FurtherBudget.of, others)))
 
 
-def set_up(
-    workspace: Workspace, request: Request, hider: Hider, searching: bool
-) -> tuple[Auditor, TrainingData]:
-    """Divide the rows between the hider and its audit."""
-    shares = FOR_VECTORS
-    if hider.few_symbols:
-        shares = _FOR_CALIBRATION if searching else FOR_SYMBOLS
-    split = workspace.split(shares)
-    whole = workspace.settings.protocol == "paper" and not searching
-    rows = impose(
-        workspace, split.train if whole else split.fit, request.impose_sr, request.cell_ratio
-    )
-    if whole:
-        split = Split(rows, rows[:0], rows[:0], split.test)
-    auditor = workspace.auditor(split, hider_was_trained=True)
-    return auditor, training_data(workspace, rows, hider.needs_vectors, request.hidden_known)
-
-
-def checked(release: np.ndarray) -> np.ndarray:
-    if not np.isfinite(release).all():
-        raise InputError(
-            "Training diverged: the release holds values that are not finite, and nothing can be "
-            "said of its privacy. Lower lambda, check the encoder, or use another --method."
-        )
-    return release
-
-
-def _all_budgets(hider: Hider, request: Request, workspace: Workspace) -> list[dict[str, float]]:
-    budget = request.max_advantage
-    if budget is None and (hider.has_default_budget or hider.few_symbols):
-        budget = DEFAULT_BUDGET
-    hidden = [each.name for each in workspace.data.hide]
-    first = budgets_by_name(budget, hidden)
-    further = [budgets_by_name(each, hidden) for each in sorted({*(request.also_certify or ())})]
-    return [first, *(each for each in further if each != first)]
-
-
-def _audited(
-    selected: Selected,
-    hider: Hider,
-    reason: str,
-    learnt: TrainingData,
-    auditor: Auditor,
-    workspace: Workspace,
-    request: Request,
-) -> FitResult:
-    choice, budgets, data = selected.choice, dict(selected.budgets), workspace.data
-    candidate = choice.candidate
-    release, raw = checked(candidate.release.apply(learnt.x)), None
-    if hider.output == "score" or request.hidden_known:
-        raw = raw_scores(selected.family, learnt, workspace)
-    findings = auditor.audit(
-        release,
-        budgets,
-        workspace.doubts,
-        certificates=choice.certificates,
-        side_information=raw if request.hidden_known else None,
-    )
-    findings = findings.warned(*choice.warnings, *candidate.warnings, *workspace.warnings)
+def _result(fitting: Fitting, audited: Audited, reason: str) -> FitResult:
+    hider, request, workspace = fitting.hider, fitting.request, fitting.workspace
+    selected, learnt = audited.selected, fitting.learnt
+    choice, candidate, budgets = selected.choice, selected.choice.candidate, dict(selected.budgets)
+    findings = audited.findings.warned(*workspace.warnings)
     resampled = request.impose_sr is not None or request.cell_ratio is not None
     if resampled and (choice.frontier or choice.calibration):
         findings = findings.warned(
             "The hider learnt from resampled rows, but the budget is judged on the data's own mix."
         )
-    named = {each.name: each for each in data.expose}
-    purposes = [named[each] for each in find_model_columns(request.useful_for or (), named)]
     model = Model.assemble(
         _about(workspace, hider.name, budgets, findings.verdict, candidate.release.outputs),
         workspace.featurised[0],
@@ -202,8 +120,8 @@ def _audited(
         known=learnt.known,
         inputs=workspace.inputs,
         features=workspace.x,
-        split=auditor.split,
-        groups=data.groups,
+        split=fitting.auditor.split,
+        groups=workspace.data.groups,
     )
     return FitResult(
         **vars(with_its_cost(findings, selected)),
@@ -223,7 +141,7 @@ def _audited(
         model=model,
         output=hider.output,
         hidden_known=request.hidden_known,
-        usefulness=usefulness_of(hider.output, release, raw, workspace, auditor.split, purposes),
+        usefulness=usefulness_of(fitting, audited),
         price=selected.price,
         calibration=choice.calibration,
         coarseness=choice.coarseness,

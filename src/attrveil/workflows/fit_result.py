@@ -17,7 +17,7 @@ from attrveil.hiders.base import Output
 from attrveil.model.model import Model
 from attrveil.selection.choice import Calibration, Choice, Coarseness, FrontierPoint
 from attrveil.workflows.audit import AuditResult
-from attrveil.workflows.selecting import Selected
+from attrveil.workflows.fitting import Selected
 from attrveil.workflows.worth import Usefulness
 
 _NEXT_TO_NOTHING = 0.1  # of the utility

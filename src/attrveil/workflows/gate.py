@@ -53,12 +53,12 @@ def open_gate(
         data, keep, hide, merged, model.featuriser.columns, reading=about.reading, carry=carry
     )
     if about.group_column and not merged.get("group") and origin.group is None:
-        workspace.settings = replace(workspace.settings, certifiable=False)
         reason = (
             f"The model was fitted with rows grouped by '{about.group_column}', which this table "
             "lacks, so its rows may not be independent."
         )
-        workspace.doubts.append(Doubt(reason, "Say whose rows are whose with --group."))
+        doubts = (*workspace.doubts, Doubt(reason, "Say whose rows are whose with --group."))
+        return replace(workspace.with_settings(certifiable=False), doubts=doubts)
     return workspace
 
 
@@ -70,17 +70,21 @@ def model_budgets(model: Model, workspace: Workspace) -> dict[str, float] | None
     return {a.name: saved.get(_folded(a.name), max(saved.values())) for a in workspace.data.hide}
 
 
-def apply_model(workspace: Workspace, model: Model) -> tuple[np.ndarray, list[Doubt], list[str]]:
-    """Its release of these rows, doubts that they are new to it, and warnings."""
+def with_model_features(workspace: Workspace, model: Model) -> Workspace:
+    """The baselines then read the same features as the model does."""
     inputs = workspace.inputs
     if inputs.kind != model.about.input_kind:
         raise InputError(
             f"The model was fitted on {model.about.input_kind} input, but this is {inputs.kind} "
             "input. Name the inputs as for `fit`, with --features, --text or --images."
         )
-    x = model.featuriser.apply(inputs)
-    workspace.featurised = (model.featuriser, x)
-    data, digests = workspace.data, row_digests(inputs, x)
+    return workspace.with_features(model.featuriser, model.featuriser.apply(inputs))
+
+
+def apply_model(workspace: Workspace, model: Model) -> tuple[np.ndarray, list[Doubt], list[str]]:
+    """Its release of these rows, doubts that they are new to it, and warnings."""
+    data, x = workspace.data, workspace.x
+    digests = row_digests(workspace.inputs, x)
     release = model.from_features(x, (*data.hide, *data.expose))
     if share := model.sketch.overlap(digests[workspace.split(FOR_AUDIT).test]):
         reason = (

@@ -15,7 +15,7 @@ from attrveil.data.repeats import find_repeats
 @dataclass(frozen=True, eq=False)
 class Separated:
     data: Dataset
-    straddles: str | None  # why the test rows are still not new, if they are not
+    straddles: Doubt | None  # why the test rows are still not new, if they are not
 
 
 def separate(data: Dataset, repeats: str = "auto", release: Inputs | None = None) -> Separated:

@@ -22,7 +22,7 @@ from attrveil.data.options import Names, as_names
 from attrveil.data.sink import write_rows
 from attrveil.selection.choice import FrontierPoint
 from attrveil.selection.validate import frontier_point
-from attrveil.workflows.fit import checked, set_up
+from attrveil.workflows.fitting import Fitting
 from attrveil.workflows.forecasting import label_ceiling, quick_forecast
 from attrveil.workflows.method import build_hider, choose_method, knob_name
 from attrveil.workflows.options import Options, Request
@@ -114,28 +114,25 @@ def sweep(
         raise InputError(
             f"A sweep takes settings from 0 to 1, and 1 to {MAX_POINTS} points in all."
         )
-    auditor, learnt = set_up(workspace, request, hider, searching=False)
+    fitting = Fitting.for_given_settings(hider, request, workspace)
     all_seeds = range(settings.seed, settings.seed + seeds)
     points: list[SweepPoint] = []
     warnings: list[str] = []
     gaps: dict[float, list[float]] = {value: [] for value in values}
-    families = dict(
-        zip(all_seeds, hider.prepare_seeds(learnt.task, values, all_seeds), strict=True)
-    )
+    places, releases = itertools.product(all_seeds, values), fitting.at(values, all_seeds)
     with progress("Auditing each setting", len(values) * seeds) as advance:
-        for seed, value in itertools.product(all_seeds, values):
-            candidate = families[seed].at(value)
-            release = checked(candidate.release.apply(learnt.x))
-            predicted = auditor.predict(release)
-            findings = auditor.judge(predicted, {}, workspace.doubts)
-            validation = None
+        for (seed, value), selected in zip(places, releases, strict=True):
+            audited = fitting.audit(selected)
+            findings, validation = audited.findings, None
             if settings.protocol == "strict":
-                validator = auditor.validator()
-                found = validator.probe(release[validator.rows], predicted.release)
+                validator = fitting.auditor.validator()
+                found = validator.probe(audited.release[validator.rows], audited.predicted.release)
                 validation = frontier_point(value, found, chosen=False)
                 gaps[value].append(_gap(found, findings.judged))
             views = (findings.overall, findings.beyond_target)
-            points.append(SweepPoint(value, seed, validation, *views, candidate.details))
+            points.append(
+                SweepPoint(value, seed, validation, *views, selected.choice.candidate.details)
+            )
             warnings += findings.warnings
             advance(1)
     judged = settings.protocol == "strict" and bool(workspace.data.keep)

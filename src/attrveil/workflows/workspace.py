@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from attrveil.auditing.auditor import Auditor, AuditSettings
+from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.panel import AllPredictions
 from attrveil.core.attribute import combine
 from attrveil.core.dataset import Dataset, Inputs
@@ -30,22 +31,36 @@ FOR_AUDIT = (0.0, 0.85, 0.15)
 _SETTINGS = [name for name in OPTIONS if name in {each.name for each in fields(AuditSettings)}]
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Workspace:
+    """Its split, its features and its baselines are each made once, when first asked for."""
+
     source: Any
     options: Options
     data: Dataset
     settings: AuditSettings
     device: torch.device
-    doubts: list[str]
+    doubts: tuple[Doubt, ...]  # that its test rows are new and independent
     _baselines: dict[Any, AllPredictions] = field(default_factory=dict)
     test_share: float = TEST_SHARE  # of the people; the user's own split overrules it
+    given_features: tuple[Featuriser, np.ndarray] | None = None
 
     @property
     def split_is_given(self) -> bool:
         """By the user or a study, and not merely found in a face folder."""
         is_folder = isinstance(self.source, str | Path) and Path(self.source).is_dir()
         return self.data.is_test is not None and (bool(self.options.get("split")) or not is_folder)
+
+    def with_features(self, featuriser: Featuriser, x: np.ndarray) -> "Workspace":
+        """The same rows, with features that were made elsewhere."""
+        return replace(self, given_features=(featuriser, x), _baselines={})
+
+    def with_settings(self, **changes: Any) -> "Workspace":
+        return replace(self, settings=replace(self.settings, **changes))
+
+    def under_papers_protocol(self) -> "Workspace":
+        """It keeps these features and this store of baselines, whatever its own split."""
+        return replace(self.with_settings(protocol="paper"), given_features=self.featurised)
 
     def with_test_share(self, share: float) -> "Workspace":
         """The same rows, divided afresh. Features are fitted again, on the new training rows."""
@@ -55,7 +70,7 @@ class Workspace:
         if data.is_test is not None:
             note = "The folder's own partition was not used, so that more people could certify."
             data = replace(data, is_test=None, warnings=(*data.warnings, note))
-        divided = replace(self, data=data, test_share=share, _baselines={})
+        divided = replace(self, data=data, test_share=share, _baselines={}, given_features=None)
         _check_split(divided)
         return divided
 
@@ -93,6 +108,8 @@ class Workspace:
     @cached_property
     def featurised(self) -> tuple[Featuriser, np.ndarray]:
         """The featuriser, fitted on training rows, and the features of all rows."""
+        if self.given_features:
+            return self.given_features
         backbone = BackboneOptions(
             self.options.get("backbone"),
             self.options.get("input_size"),
@@ -169,7 +186,7 @@ def open_workspace(
         groups_are_people=loaded.groups is not None and np.bincount(loaded.groups).max() > 1,
         certifiable=separated.straddles is None,
     )
-    doubts = [separated.straddles] if separated.straddles else []
+    doubts = (separated.straddles,) if separated.straddles else ()
     workspace = Workspace(source, options, separated.data, settings, device, doubts)
     _check_split(workspace)
     return workspace

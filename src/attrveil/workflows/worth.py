@@ -1,17 +1,10 @@
 """What a fitted release is worth to its recipient, on the test rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from attrveil.auditing import usefulness as measure
-from attrveil.auditing.usefulness.linear import regress, some_of
-from attrveil.core.attribute import Attribute
-from attrveil.core.split import Split
-from attrveil.hiders.base import Family, Output
-from attrveil.workflows.learning import TrainingData
-from attrveil.workflows.workspace import Workspace
+from attrveil.core.column_names import find_model_columns
+from attrveil.workflows.fitting import Audited, Fitting
 
 
 @dataclass(frozen=True)
@@ -26,48 +19,33 @@ class Usefulness:
     columns: tuple[measure.ColumnUsefulness, ...] = ()
 
 
-def raw_scores(family: Family, learnt: TrainingData, workspace: Workspace) -> np.ndarray:
-    """For every row, the prediction that a recipient would want if nothing were hidden."""
-    if (own := family.raw_scores(learnt.x)) is not None:
-        return own
-    x, keep = learnt.x[:, : -learnt.known.width if learnt.known else None], workspace.data.keep
-    rows = some_of(workspace.data.labelled(learnt.rows), workspace.settings.seed)
-    if not keep:  # the strongest direction stands in
-        return x @ np.linalg.svd(x[rows] - x[rows].mean(0), full_matrices=False)[2][:1].T
-    return regress(x[rows], np.eye(keep[0].n_classes)[keep[0].codes[rows], 1:], x)
+def usefulness_of(fitting: Fitting, audited: Audited) -> Usefulness | None:
+    """A label has none of its own: the audit's accuracy says it all."""
+    measured = {"score": _of_scores, "vector": _of_vectors}.get(fitting.hider.output)
+    return measured(fitting, audited) if measured else None
 
 
-def usefulness_of(
-    output: Output,
-    release: np.ndarray,
-    raw_scores: np.ndarray | None,
-    workspace: Workspace,
-    split: Split,
-    columns: Sequence[Attribute],
-) -> Usefulness | None:
-    if output == "vector":
-        return _of_vectors(release, workspace, split, columns)
-    data, test = workspace.data, split.test
-    if output != "score" or len(data.keep) != 1:
+def _of_scores(fitting: Fitting, audited: Audited) -> Usefulness | None:
+    data, test = fitting.workspace.data, fitting.auditor.split.test
+    if len(data.keep) != 1:
         return None
+    if (raw := audited.side_information) is None:
+        raw = fitting.raw_scores(audited.selected.family)
     kept, groups = data.keep[0].take(test), None if data.groups is None else data.groups[test]
-    both = [each if each is None else each[test].squeeze() for each in (release, raw_scores)]
+    both = [each[test].squeeze() for each in (audited.release, raw)]
     if kept.amounts is not None:
         amount, raw_amount = (
-            None if each is None else measure.amount_usefulness(each, kept.amounts, groups)
-            for each in both
+            measure.amount_usefulness(each, kept.amounts, groups) for each in both
         )
         return Usefulness(amount=amount, raw_amount=raw_amount)
-    score, raw_score = (
-        None if each is None else measure.score_usefulness(each, kept.codes, groups)
-        for each in both
-    )
+    score, raw_score = (measure.score_usefulness(each, kept.codes, groups) for each in both)
     return Usefulness(score, raw_score)
 
 
-def _of_vectors(
-    release: np.ndarray, workspace: Workspace, split: Split, columns: Sequence[Attribute]
-) -> Usefulness | None:
+def _of_vectors(fitting: Fitting, audited: Audited) -> Usefulness | None:
+    workspace, split, release = fitting.workspace, fitting.auditor.split, audited.release
+    named = {each.name: each for each in workspace.data.expose}
+    columns = [named[each] for each in find_model_columns(fitting.request.useful_for or (), named)]
     if workspace.x.ndim > 2:  # distances between raw pixels or windows mean little
         return None
     x = workspace.inputs.values if workspace.inputs.kind == "vectors" else workspace.x
