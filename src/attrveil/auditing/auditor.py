@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from attrveil.auditing import explanation, measures
+from attrveil.auditing import measures
 from attrveil.auditing.doubts import PAPERS_PROTOCOL, Doubt, about_release, collapsed, crashed
 from attrveil.auditing.findings import CellTable, Findings, KeptFinding, View
 from attrveil.auditing.held_out import HeldOut
@@ -26,7 +26,9 @@ from attrveil.auditing.verdict import worst
 from attrveil.core.attribute import cell_counts, combine
 from attrveil.core.dataset import Dataset
 from attrveil.core.errors import InputError
+from attrveil.core.jsonable import jsonable
 from attrveil.core.split import Split
+from attrveil.report.verdict import explain
 
 __all__ = ["AuditSettings", "Auditor", "Certificates", "Predicted", "budget_for"]
 
@@ -143,13 +145,11 @@ class Auditor:
         other, _ = self._view(
             "beyond_target" if is_overall else "overall", predicted, shared, {}, none, None
         )
-        warnings = [*judged.doubts, *self.plan.warnings]
-        for each in assessed:
-            warnings += [doubt.reason for doubt in each.set_aside]
-            warnings += explanation.beside_the_budget(each.finding, settings)
+        gaps = [each.sentence for each in self.plan.gaps]
+        said = explain(jsonable(assessed), gaps, jsonable(settings), len(self.split.test))
+        warnings = [*judged.doubts, *self.plan.warnings, *said.warnings]
         prefix = "Beyond-target" if is_overall else "Overall"
         warnings += [f"{prefix} view: {each}" for each in other.doubts if each not in warnings]
-        reasons, steps = explanation.reasons_and_steps(assessed, settings, len(self.split.test))
         proofs = [each.certificate for each in judged.hidden if each.certificate]
         proofs = proofs if len(proofs) == len(judged.hidden) else []  # it speaks for them all
         return Findings(
@@ -170,9 +170,9 @@ class Auditor:
             ),
             rows={name: len(rows) for name, rows in vars(self.split).items()},
             warnings=tuple(dict.fromkeys(warnings)),
-            reasons=tuple(reasons),
-            not_covered=tuple(explanation.not_covered(judged.hidden, self.plan.gaps, settings)),
-            next_steps=tuple(steps),
+            reasons=said.reasons,
+            not_covered=said.not_covered,
+            next_steps=said.next_steps,
         )
 
     def _view(

@@ -1,7 +1,7 @@
 """Everything that an audit finds about one hidden attribute, in one view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,7 @@ from attrveil.core.attribute import BLANK, combine
 from attrveil.core.cells import is_missing_word
 from attrveil.core.dataset import Dataset, Gap
 from attrveil.core.estimate import Estimate
+from attrveil.core.jsonable import NOT_IN_JSON
 
 _WITH_SIDE_INFORMATION = ("linear", "quadratic", "boosted trees")
 
@@ -34,10 +35,11 @@ _WITH_SIDE_INFORMATION = ("linear", "quadratic", "boosted trees")
 @dataclass(frozen=True, eq=False)
 class Assessment:
     finding: HiddenFinding
-    leakage: Score | None
+    leakage: Score | None = field(metadata=NOT_IN_JSON)
     doubts: tuple[Doubt, ...] = ()
     set_aside: tuple[Doubt, ...] = ()  # doubts that the certificate does not rest on
     shortcuts: tuple[str, ...] = ()  # what would narrow its interval, besides more rows
+    deciding: tuple[Claim, ...] = ()  # the claims that would give its verdict, doubts apart
     inside_bins: bool = False
 
 
@@ -74,6 +76,7 @@ class Attack:
             standing,
             tuple(each for each in found if each not in standing),
             self._shortcuts(),
+            tuple(each for each in held if judge(self.budget, *each[1:], False) == verdict),
         )
 
     def inside_bins(self) -> Assessment | None:

@@ -8,16 +8,9 @@ from attrveil.report.wording import Json, quantity
 NEXT_TO_NOTHING = 0.1  # of what the unprotected inputs give
 
 
-def poverty(result: Json) -> tuple[str, ...]:
+def shortcomings(result: Json) -> tuple[str, ...]:
     """Why the release is of little use, if it is."""
-    sentences = []
-    if coarse := result.get("coarseness"):
-        needed = coarse["budget_needed"]
-        sentences.append(
-            f"The budget forces this vector down to {coarse['distinct_values']} distinct values, "
-            "so it keeps little beyond the main features."
-            + (f" A budget of about {needed:g} would avoid that." if needed else "")
-        )
+    sentences = coarseness(result)
     if (result.get("calibration") or {}).get("constant"):
         return (*sentences, "The release is the same for every row, so it keeps nothing.")
     shares = _shares_kept(result)
@@ -33,6 +26,26 @@ def poverty(result: Json) -> tuple[str, ...]:
         if each["name"] not in shares and _no_better_than_guessing(each)
     ]
     return tuple(sentences)
+
+
+def coarseness(result: Json) -> list[str]:
+    if not (coarse := result.get("coarseness")):
+        return []
+    needed = coarse["budget_needed"]
+    avoid = f" A budget of about {needed:g} would avoid that." if needed else ""
+    return [
+        f"The budget forces this vector down to {coarse['distinct_values']} distinct values, so "
+        f"it keeps little beyond the main features.{avoid}"
+    ]
+
+
+def output(result: Json) -> str:
+    if result["outputs"] == ["symbol"]:
+        return "Each row is released as one label."
+    if levels := result["details"].get("levels"):
+        return f"Each row is released as a score, on {levels} levels."
+    width = len(result["outputs"])
+    return f"Each row is released as {'one number' if width == 1 else f'{width:,} numbers'}."
 
 
 def gets(result: Json) -> tuple[str, ...]:

@@ -123,8 +123,8 @@ def _result(fitting: Fitting, audited: Audited, reason: str) -> FitResult:
         split=fitting.auditor.split,
         groups=workspace.data.groups,
     )
-    return FitResult(
-        **vars(with_its_cost(findings, selected)),
+    result = FitResult(
+        **vars(findings),
         budgets=budgets,
         run=workspace.run(vars(request)).with_digest("model", model),
         method=hider.name,
@@ -146,6 +146,7 @@ def _result(fitting: Fitting, audited: Audited, reason: str) -> FitResult:
         calibration=choice.calibration,
         coarseness=choice.coarseness,
     )
+    return with_its_cost(result)
 
 
 def _about(

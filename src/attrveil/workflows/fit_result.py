@@ -15,12 +15,10 @@ from attrveil.core.jsonable import NOT_IN_JSON
 from attrveil.data.options import SourceOptions
 from attrveil.hiders.base import Output
 from attrveil.model.model import Model
+from attrveil.report.verdict import cost_of_budget
 from attrveil.selection.choice import Calibration, Choice, Coarseness, FrontierPoint
 from attrveil.workflows.audit import AuditResult
-from attrveil.workflows.fitting import Selected
 from attrveil.workflows.worth import Usefulness
-
-_NEXT_TO_NOTHING = 0.1  # of the utility
 
 
 @dataclass(frozen=True)
@@ -82,29 +80,12 @@ def frontier_of(choice: Choice, findings: Findings) -> tuple[FrontierPoint, ...]
     return (FrontierPoint(choice.candidate.setting, view.advantage, view.target_accuracy, True),)
 
 
-def with_its_cost(findings: Findings, selected: Selected) -> Findings:
+def with_its_cost(result: FitResult) -> FitResult:
     """Say first, and with what would mend it, when the budget has left little of the release."""
-    price, coarse, utility = selected.price, selected.choice.coarseness, findings.judged.utility
-    first, steps = [], []
-    if coarse:
-        needed = coarse.budget_needed
-        avoid = f" A budget of about {needed:g} would avoid that." if needed else ""
-        first.append(
-            f"The budget forces this vector down to {coarse.distinct_values} distinct values, so "
-            f"it keeps little beyond the main features.{avoid}"
-        )
-    constant = bool(selected.choice.calibration and selected.choice.calibration.constant)
-    if constant or (selected.choice.calibration and utility and utility.value < _NEXT_TO_NOTHING):
-        first.append("This release keeps next to nothing, so it is not worth deploying.")
-        if price and price.utility_with_more_rows < 2 * _NEXT_TO_NOTHING:
-            steps.append(
-                "More rows would not help: what is kept itself gives the secret away. Loosen the "
-                "budget" + (", or use --view beyond-target." if findings.view == "overall" else ".")
-            )
+    warnings, steps = cost_of_budget(result.to_dict())
+    price, utility = result.price, result.judged.utility
     if price and (advice := price.to_keep_more(utility.value if utility else 0.0)):
         steps.append(advice)
     return replace(
-        findings,
-        warnings=(*first, *findings.warnings),
-        next_steps=(*findings.next_steps, *steps),
+        result, warnings=(*warnings, *result.warnings), next_steps=(*result.next_steps, *steps)
     )

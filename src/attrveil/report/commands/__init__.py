@@ -1,4 +1,4 @@
-"""How each command's result is presented: one module a command, beside a template of its name.
+"""How each command's result is presented: by a module here, and a template of its name.
 
 A module may define `decide(result)` and `plots(result)`. Its template knows it as `presenter`.
 """
@@ -10,17 +10,21 @@ from attrveil.report.decision import Decision
 from attrveil.report.plot import Plot
 from attrveil.report.wording import Json
 
+# The commands with no module of their name. A scan decides nothing, and its maps are tables.
+_PRESENTERS = {"audit": "fit", "demo": "fit", "scan": None}
 
-def presenter_of(result: Json) -> ModuleType:
-    return import_module(f"{__name__}.{result['command']}")
+
+def presenter_of(result: Json) -> ModuleType | None:
+    name = _PRESENTERS.get(result["command"], result["command"])
+    return import_module(f"{__name__}.{name}") if name else None
 
 
 def decision_of(result: Json) -> Decision | None:
     presenter = presenter_of(result)
-    return presenter.decide(result) if hasattr(presenter, "decide") else None
+    return presenter.decide(result) if presenter and hasattr(presenter, "decide") else None
 
 
 def plots_of(result: Json) -> dict[str, Plot]:
     presenter = presenter_of(result)
-    found = presenter.plots(result) if hasattr(presenter, "plots") else {}
+    found = presenter.plots(result) if presenter and hasattr(presenter, "plots") else {}
     return {name: plot for name, plot in found.items() if any(s.points for s in plot.series)}

@@ -1,5 +1,0 @@
-"""The demo is presented as its default fit."""
-
-from attrveil.report.commands.fit import decide, method, plots
-
-__all__ = ["decide", "method", "plots"]

@@ -1,1 +1,0 @@
-"""A scan decides nothing, and its maps are tables."""
