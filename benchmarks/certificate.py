@@ -5,8 +5,8 @@ import json
 
 import numpy as np
 
+from attrveil.auditing.bounds import Secret
 from attrveil.auditing.certificate import certify_symbols
-from attrveil.auditing.certificate_sample import Secret
 
 # name: (classes, symbols, the most rows in a group)
 CASES = {
@@ -25,10 +25,10 @@ def trial(classes, n_symbols, largest, rng):
     n_groups = rng.choice([400, 2_000, 8_000])
     groups = np.repeat(np.arange(n_groups), rng.integers(1, largest + 1, n_groups))
     labels = rng.choice(classes, n_groups, p=rng.dirichlet(np.full(classes, 12)))[groups]
-    luck = np.where(
+    draws = np.where(
         rng.random(len(groups)) < 0.8, rng.random(n_groups)[groups], rng.random(len(groups))
     )
-    symbols = (luck[:, None] > chances[labels].cumsum(1)[:, :-1]).sum(1)
+    symbols = (draws[:, None] > chances[labels].cumsum(1)[:, :-1]).sum(1)
     return bound(symbols, labels, classes, groups) - (chances.max(0).sum() - 1) / (classes - 1)
 
 

@@ -23,7 +23,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import attrveil
-from attrveil.auditing.usefulness.columns import column_usefulness
+from attrveil.auditing.usefulness import column_usefulness
 
 UNSEEN = ("Eyeglasses", "Young", "Black_Hair", "Wearing_Hat", "Bangs", "Mouth_Slightly_Open")
 

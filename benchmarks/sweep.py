@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from attrveil import AdversarialHider
 from attrveil.data.bundled import ADULT_PATH
 from attrveil.hiders.adversarial import BATCH_SIZE, ENCODER_WIDTH, HEAD_WIDTH, LEARNING_RATE
-from attrveil.workflows.learning import training_data
+from attrveil.workflows.fitting import training_data
 from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
 

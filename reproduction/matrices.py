@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from attrveil import Estimate
 from attrveil.correlation.feature_reliability import feature_reliability, fr_matrix
-from attrveil.study.pairs import read_pairs
+from attrveil.study.grid import read_pairs
 from attrveil.study.spec import read_spec
 from attrveil.study.trial import training_latent, workspace_for
 from attrveil.workflows.workspace import FOR_AUDIT

@@ -7,8 +7,7 @@ import pandas as pd
 import torch
 
 from attrveil.study.executors import InProcessExecutor
-from attrveil.study.grid import expand
-from attrveil.study.pairs import read_pairs
+from attrveil.study.grid import expand, read_pairs
 from attrveil.study.spec import read_spec
 from attrveil.study.trial import Job, run_job
 

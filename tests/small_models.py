@@ -12,13 +12,13 @@ def small_models():
     A test that takes the audit's word that a release is private must not use this.
     """
     from attrveil.auditing import panel
-    from attrveil.hiders.code import effort, hider
+    from attrveil.hiders.code import crossfit, hider
     from attrveil.workflows import selecting
 
     slow = ("linear", "whitened linear", "focused quadratic", "network", "boosted trees")
     with pytest.MonkeyPatch.context() as patch:
         for name in slow:
             patch.setitem(panel.CLASSIFIERS, name, panel.CLASSIFIERS["quadratic"])
-        patch.setattr(hider.CodeHider.prepare, "__defaults__", (effort.QUICK, None))
+        patch.setattr(hider.CodeHider.prepare, "__defaults__", (crossfit.QUICK, None))
         patch.setattr(selecting, "quick_forecast", lambda workspace: ())
         yield

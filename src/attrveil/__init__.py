@@ -11,21 +11,18 @@ if TYPE_CHECKING:
     from attrveil.core.errors import InputError
     from attrveil.core.estimate import Estimate
     from attrveil.data.bundled import adult
-    from attrveil.hiders.adversarial import AdversarialHider
+    from attrveil.hiders.adversarial import AdversarialHider, defender_loss
     from attrveil.hiders.code.hider import CodeHider, ScoreHider
     from attrveil.hiders.embedding import EmbeddingHider
     from attrveil.hiders.linear import LinearHider
-    from attrveil.hiders.loss import defender_loss
     from attrveil.model.model import Model, load
     from attrveil.study.runner import run_study
-    from attrveil.workflows.affinity import affinity
-    from attrveil.workflows.attack import attack
-    from attrveil.workflows.audit import audit
+    from attrveil.workflows.audit import attack, audit
     from attrveil.workflows.certify import certify
     from attrveil.workflows.diagnose import diagnose
     from attrveil.workflows.fit import fit
     from attrveil.workflows.release import release
-    from attrveil.workflows.scan import sample_weights, scan
+    from attrveil.workflows.scan import affinity, sample_weights, scan
     from attrveil.workflows.sweep import sweep
 
 __version__ = "0.2.0"
@@ -64,11 +61,11 @@ _HOMES = {
     "Model": "model.model",
     "ScoreHider": "hiders.code.hider",
     "adult": "data.bundled",
-    "affinity": "workflows.affinity",
-    "attack": "workflows.attack",
+    "affinity": "workflows.scan",
+    "attack": "workflows.audit",
     "audit": "workflows.audit",
     "certify": "workflows.certify",
-    "defender_loss": "hiders.loss",
+    "defender_loss": "hiders.adversarial",
     "diagnose": "workflows.diagnose",
     "fit": "workflows.fit",
     "load": "model.model",

@@ -5,11 +5,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import attrveil
-from attrveil.auditing import bounds_betting, bounds_binomial
-from attrveil.auditing.bounds_binomial import p_value
-from attrveil.auditing.certificate import certify_symbols
-from attrveil.auditing.certificate_pooled import ROW_COUNT, certify_pooled
-from attrveil.auditing.certificate_sample import Secret, seen_first
+from attrveil.auditing import bounds as bounds_betting
+from attrveil.auditing import bounds as bounds_binomial
+from attrveil.auditing.bounds import Secret, p_value, seen_first
+from attrveil.auditing.certificate import ROW_COUNT, certify_pooled, certify_symbols
 from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
 

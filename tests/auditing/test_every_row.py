@@ -107,7 +107,7 @@ def test_one_exposed_class_of_many_is_named_and_can_be_held_to_the_budget(audit,
     assert not said(strict.warnings + strict.next_steps, "--budget-covers-each-class")
 
 
-def test_each_class_can_be_certified_and_luck_exposes_none(rng):
+def test_each_class_can_be_certified_and_chance_exposes_none(rng):
     results = [
         attrveil.attack(
             rng.integers(2, size=6000),

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from synthetic import labelled_vectors
 
-from attrveil.auditing.auditor import Certificates
-from attrveil.auditing.certificate import Certificate
+from attrveil.auditing.certificate import Certificate, Certificates
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.problem import ProblemKey
 from attrveil.workflows.workspace import FOR_AUDIT, open_workspace

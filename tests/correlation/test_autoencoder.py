@@ -6,8 +6,7 @@ import torch
 
 from attrveil.core.errors import InputError
 from attrveil.core.progress import listening
-from attrveil.correlation.autoencoder import disentangle
-from attrveil.correlation.encoder_cache import entry_for
+from attrveil.correlation.autoencoder import disentangle, entry_for
 from attrveil.correlation.stablenet import (
     StableNet,
     dependence_floor,

@@ -7,8 +7,14 @@ from sklearn.linear_model import LogisticRegression
 
 from attrveil.core.attribute import MISSING, Attribute, balancing_weights, cell_codes
 from attrveil.core.errors import InputError
-from attrveil.correlation.feature_reliability import feature_reliability, fr_matrix
-from attrveil.correlation.heads import PENALTY, fit_heads, heads_for, with_intercept
+from attrveil.correlation.feature_reliability import (
+    PENALTY,
+    feature_reliability,
+    fit_heads,
+    fr_matrix,
+    heads_for,
+    with_intercept,
+)
 
 
 def label(codes):

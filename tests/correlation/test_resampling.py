@@ -6,13 +6,14 @@ from hypothesis.extra.numpy import arrays
 
 from attrveil.core.attribute import MISSING, Attribute, cell_codes, cell_counts
 from attrveil.core.errors import InputError
-from attrveil.correlation.resampling import (
+from attrveil.correlation.statistical import (
+    association,
     cell_ratio_for_sr,
     cell_weights,
     independence_weights,
     resample_rows,
+    statistical_reliability,
 )
-from attrveil.correlation.statistical import association, statistical_reliability
 
 
 def pair_with(counts):

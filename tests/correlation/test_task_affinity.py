@@ -6,11 +6,10 @@ import torch
 
 from attrveil.core.attribute import MISSING, Attribute
 from attrveil.core.errors import InputError
-from attrveil.correlation import multitask, rivals
+from attrveil.correlation import rivals, task_groups
 from attrveil.correlation.feature_reliability import fr_matrix
-from attrveil.correlation.hiding_cost import hiding_costs
-from attrveil.correlation.multitask import hold_out, train_groups
-from attrveil.correlation.task_groups import check_groups, propose_groups
+from attrveil.correlation.pairs import hiding_costs
+from attrveil.correlation.task_groups import check_groups, hold_out, propose_groups, train_groups
 
 CPU = torch.device("cpu")
 NAMES = ("a1", "b1", "c1", "a2", "b2", "c2")
@@ -18,7 +17,7 @@ NAMES = ("a1", "b1", "c1", "a2", "b2", "c2")
 
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
-    monkeypatch.setattr(multitask, "STEPS", 120)  # enough for labels that one feature decides
+    monkeypatch.setattr(task_groups, "STEPS", 120)  # enough for labels that one feature decides
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from attrveil.auditing.findings import Findings, HiddenFinding, View
-from attrveil.auditing.held_out import HeldOut
 from attrveil.auditing.problem import overall
+from attrveil.auditing.score import HeldOut
 from attrveil.core.attribute import Attribute
 from attrveil.core.estimate import Estimate
 from attrveil.exact.dealing import deal

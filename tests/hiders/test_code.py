@@ -8,7 +8,7 @@ from synthetic import attribute, best_lookup_advantage, labelled_vectors
 
 from attrveil import CodeHider
 from attrveil.advice.forecast import ceiling
-from attrveil.hiders.code.forest import read_forest
+from attrveil.hiders.code.boosting import read_forest
 from attrveil.stages.codebook import Codebook
 from attrveil.stages.forest import MAX_LEAVES
 

@@ -18,7 +18,7 @@ from attrveil.hiders.base import Task
 from attrveil.hiders.embedding import Embedding, EmbeddingHider, codebook, flow, reading
 
 FIT, ATTACK, SCORE = slice(0, 3000), slice(3000, 6000), slice(6000, 9000)
-MORE_FIT = np.r_[FIT, 9000:15_000]  # 32 cells fitted to 3,000 rows differ by 0.08 from luck alone
+MORE_FIT = np.r_[FIT, 9000:15_000]  # 32 cells fitted to 3,000 rows differ by 0.08 by chance alone
 FLOW, CODEBOOK = 0.38, 0.8
 
 

@@ -9,7 +9,7 @@ from attrveil.features.base import Batch
 from attrveil.features.moments import centre_and_scale
 from attrveil.features.scaling import Standardiser
 from attrveil.features.table import TableEncoder
-from attrveil.hiders.code.forest import read_forest
+from attrveil.hiders.code.boosting import read_forest
 from attrveil.model.profile import Profile
 
 PERSON = np.arange(200).repeat(6)

@@ -20,16 +20,21 @@ from attrveil.features.pixels import Pixels
 from attrveil.features.scaling import Standardiser
 from attrveil.features.table import TableEncoder
 from attrveil.hiders.adversarial import AdversarialHider
-from attrveil.hiders.code.forest import read_forest
+from attrveil.hiders.code.boosting import read_forest
 from attrveil.hiders.embedding import EmbeddingHider
 from attrveil.hiders.linear import LinearHider
 from attrveil.model.model import About, Model
 from attrveil.model.sketch import RowSketch
-from attrveil.nn.conv import conv_encoder, initialised
 from attrveil.nn.custom import CustomNetwork
-from attrveil.nn.network import freeze
-from attrveil.stages.codebook import Atlas, Codebook, Reading, coordinates
-from attrveil.stages.posterior import Posterior, cell_log_chances
+from attrveil.nn.network import conv_encoder, freeze, initialised
+from attrveil.stages.codebook import (
+    Atlas,
+    Codebook,
+    Posterior,
+    Reading,
+    cell_log_chances,
+    coordinates,
+)
 
 CATEGORIES = ("job", "postcode")
 

@@ -18,9 +18,8 @@ from attrveil.auditing.usefulness import (
 from attrveil.cli.summaries import summarise
 from attrveil.core.jsonable import jsonable
 from attrveil.report.commands import decision_of
-from attrveil.report.decision import QUESTION, SECTIONS, first_screen
+from attrveil.report.decision import QUESTION, SECTIONS, bound, first_screen
 from attrveil.report.page import render_page
-from attrveil.report.wording import bound
 
 STORED = json.loads((Path(__file__).parent / "result_format_1.json").read_text())
 

@@ -4,7 +4,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from attrveil.report.grids import MAX_ATTRIBUTES, grids
+from attrveil.report.drawing import MAX_ATTRIBUTES, grids
 from attrveil.report.page import figures, render_page
 
 

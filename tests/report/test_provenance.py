@@ -11,7 +11,7 @@ from synthetic import table
 import attrveil
 from attrveil.core.digests import content_digest
 from attrveil.data.source import load_dataset
-from attrveil.workflows.provenance import describe_run
+from attrveil.workflows.result import describe_run
 
 MODEL = Path(__file__).parents[1] / "model" / "format_1" / "linear"
 

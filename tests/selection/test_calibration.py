@@ -6,11 +6,11 @@ from scipy import stats
 from synthetic import attribute, best_lookup_advantage
 
 from attrveil import CodeHider
-from attrveil.auditing.certificate_sample import Secret
+from attrveil.auditing.bounds import Secret
 from attrveil.hiders.base import Task
-from attrveil.hiders.code.effort import QUICK
+from attrveil.hiders.code.crossfit import QUICK
 from attrveil.selection.calibrate import calibrate
-from attrveil.selection.sequences import Designer
+from attrveil.selection.sequences import FixedSequences
 from attrveil.selection.targets import Target, few_own_most_rows, share_to_certify
 
 FITTING, BUDGET = 1500, 0.15
@@ -35,12 +35,12 @@ def calibrated(request):
     def targets(labels):
         return [Target("p", "row", Secret.of(labels, classes), BUDGET)]
 
-    designer = Designer.of(family, targets(p), more=1.0)
-    assert designer.signed == (classes == 2)
+    sequences = FixedSequences.of(family, targets(p), more=1.0)
+    assert sequences.signed == (classes == 2)
 
     def run(seed, error, tie=1.0):
         test, _, labels = population(FITTING, classes, seed, tie)
-        choice = calibrate(designer, targets(np.append(p, labels)), test, error)
+        choice = calibrate(sequences, targets(np.append(p, labels)), test, error)
         new, _, truth = population(15_000, classes, 999, tie)
         return best_lookup_advantage(choice.candidate.release.apply(new), truth)
 
@@ -64,7 +64,7 @@ def test_the_signed_walk_reaches_past_the_budget_on_the_useful_side():
     family = CodeHider(device="cpu").prepare(
         Task(x, (attribute("y", y),), (attribute("p", p),)), (), QUICK
     )
-    plans = Designer.of(family, [Target("p", "row", Secret.of(p, 2), 0.25)], 1.0).across(0.02)
+    plans = FixedSequences.of(family, [Target("p", "row", Secret.of(p, 2), 0.25)], 1.0).across(0.02)
     assert [each.gap for each in plans] == pytest.approx([e.aim.gap for e in plans], abs=0.01)
     assert max(plans, key=lambda each: each.utility).gap > 0.25
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from attrveil.nn.conv import conv_encoder
-from attrveil.nn.network import freeze, run_module
+from attrveil.nn.network import conv_encoder, freeze, run_module
 from attrveil.stages.release import restore
 
 

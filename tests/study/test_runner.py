@@ -15,8 +15,7 @@ from attrveil.core.errors import InputError
 from attrveil.core.progress import listening
 from attrveil.report.page import render_page
 from attrveil.study import trial
-from attrveil.study.grid import expand
-from attrveil.study.pairs import read_pairs
+from attrveil.study.grid import expand, read_pairs
 from attrveil.study.runner import run_study
 from attrveil.study.spec import read_spec
 from attrveil.workflows.fit import fit

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from synthetic import attribute, labelled_vectors
 
 import attrveil
-from attrveil.advice.cost import shortfalls
-from attrveil.advice.lambda_rule import advise_lambda
+from attrveil.advice.diagnosis import advise_lambda, shortfalls
 from attrveil.correlation.statistical import association
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from attrveil.core.errors import InputError
 from attrveil.core.jsonable import jsonable
-from attrveil.correlation import multitask
+from attrveil.correlation import task_groups
 from attrveil.correlation.statistical import association, statistical_reliability
 from attrveil.workflows.scan import sample_weights, scan
 
@@ -18,7 +18,7 @@ LABELS = ["smile", "laugh", "tall", "heavy"]
 
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
-    monkeypatch.setattr(multitask, "STEPS", 120)  # enough for labels that one feature decides
+    monkeypatch.setattr(task_groups, "STEPS", 120)  # enough for labels that one feature decides
 
 
 @pytest.fixture(scope="module")

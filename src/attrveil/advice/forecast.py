@@ -1,7 +1,11 @@
-"""The utility to expect at each budget, from the labels alone and from a cross-fitted probe."""
+"""What `fit` should keep at each budget, and the price of certifying it on few rows.
+
+The labels alone give a ceiling. A cross-fitted code gives the forecast, and from it the rows or
+the budget that would keep more.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -9,22 +13,26 @@ from typing import Literal
 import numpy as np
 
 from attrveil.auditing.certificate import ERROR
-from attrveil.auditing.held_out import HeldOut
 from attrveil.auditing.problem import Problem, ViewName
-from attrveil.auditing.score import Score
+from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.usefulness import amount_usefulness, score_usefulness
 from attrveil.core.attribute import Attribute, classes_within, combine
 from attrveil.core.estimate import Estimate
-from attrveil.hiders.code.family import CodeFamily
+from attrveil.hiders.base import Plan, plain_leaks
+from attrveil.hiders.code.hider import CodeFamily
 from attrveil.hiders.code.objective import Label
-from attrveil.hiders.code.programme import Limit, solve
-from attrveil.hiders.symbols import Plan, plain_leaks
-from attrveil.selection.sequences import Designer
+from attrveil.hiders.code.planner import Limit, solve
+from attrveil.selection.sequences import SIGNED_SHARE, FixedSequences, likely_passes
+from attrveil.selection.targets import Target
 
 BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.4)
 _NINETY_PERCENT = 1.645
 _PROBE_ERROR = 0.015  # allows for the probe being a rougher model than the one that `fit` trains
-_DILUTION_ERROR = 0.12  # of the utility that too few rows are foreseen to cost
+_DILUTION_ERROR = 0.12  # of the utility that too few rows are expected to cost
+
+_MOST = 0.9  # of what endless rows would keep
+_MULTIPLES = (1.25, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)  # of the rows
+_LOOSER_BUDGETS = (0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.2, 0.3, 0.4, 0.5)
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ class LabelForecaster:
     """Scores plans on the rows that the family was cross-fitted on. `kept` asks of those rows."""
 
     family: CodeFamily
-    designer: Designer
+    sequences: FixedSequences
     kept: Sequence[Problem]
     groups: np.ndarray | None
 
@@ -92,9 +100,9 @@ class LabelForecaster:
         chance, baseline = self.kept[self._worst].chance, self._baseline
         points = []
         for limit in (each for each in limits if each.advantage in BUDGETS):
-            designer = self.designer.at(limit.advantage)
-            accuracy = self._accuracy(designer.foreseen(ERROR), self._worst)
-            lost = self._accuracy(designer.unlimited, self._worst).value - accuracy.value
+            sequences = self.sequences.at(limit.advantage)
+            accuracy = self._accuracy(sequences.expected(ERROR), self._worst)
+            lost = self._accuracy(sequences.unlimited, self._worst).value - accuracy.value
             utility, most = None, None
             if baseline.estimate().low > 0:
                 allowance = _PROBE_ERROR + _DILUTION_ERROR * lost / (1 - chance) / baseline.value
@@ -115,7 +123,7 @@ class LabelForecaster:
     @cached_property
     def _worst(self) -> int:
         """The whole curve follows one attribute: the one that the tightest aim costs most."""
-        tight, free = self.designer.at(0.0).unlimited, self.designer.free
+        tight, free = self.sequences.at(0.0).unlimited, self.sequences.free
         shares = [
             self._gain(tight, index).value / max(self._gain(free, index).value, 1e-9)
             for index in range(len(self.kept))
@@ -124,7 +132,7 @@ class LabelForecaster:
 
     @cached_property
     def _baseline(self) -> Score:
-        return self._gain(self.designer.free, self._worst)
+        return self._gain(self.sequences.free, self._worst)
 
     def _gain(self, plan: Plan, index: int) -> Score:
         return self._accuracy(plan, index).above(self.kept[index].chance)
@@ -137,7 +145,7 @@ class LabelForecaster:
         return HeldOut(problem, rows, self.groups).score(meaning[symbols])
 
     def _interval(self, score: Score, allowance: float) -> Estimate:
-        spread = math.sqrt(1 + 1 / self.designer.more)  # the test rows' error joins ours
+        spread = math.sqrt(1 + 1 / self.sequences.more)  # the test rows' error joins ours
         reach = _NINETY_PERCENT * math.hypot(spread * score.standard_error, allowance)
         return Estimate(score.value, score.value - reach, score.value + reach)
 
@@ -145,13 +153,13 @@ class LabelForecaster:
 @dataclass(frozen=True, eq=False)
 class ScoreForecaster:
     family: CodeFamily
-    designer: Designer
+    sequences: FixedSequences
     groups: np.ndarray | None
 
     def points(self) -> tuple[ScorePoint, ...]:
         points = []
         for budget in BUDGETS:
-            plan = self.designer.at(budget).foreseen(ERROR)
+            plan = self.sequences.at(budget).expected(ERROR)
             if self._raw and (released := self._measured(plan)):
                 levels = len(np.unique(self.family.cross_fitted(plan)))
                 points.append(ScorePoint(budget, self._measure, released, self._raw, levels))
@@ -180,3 +188,87 @@ class ScoreForecaster:
             return amounts.r2 if amounts else None
         ranking = score_usefulness(scores, kept.codes, self.groups)
         return ranking.auc if ranking else None
+
+
+@dataclass(frozen=True)
+class Price:
+    """Utilities are shares of what the unprotected inputs give."""
+
+    budget: float
+    utility: float  # expected with these rows
+    utility_with_more_rows: float
+    rows_needed: int | None  # in all, to keep most of that; None if these do, or none would
+    budget_needed: float | None  # for these rows to keep most of it
+    explanation: str
+
+    def to_keep_more(self, reached: float) -> str:
+        """Advice after a fit, or nothing if it has kept most of what more rows would."""
+        remedies = _remedies(self.rows_needed, self.budget_needed)
+        if not remedies or reached >= _MOST * self.utility_with_more_rows:
+            return ""
+        most = f"{self.utility_with_more_rows:.0%}"
+        return f"Many more rows would keep about {most} of the utility. {remedies}"
+
+
+def price_from_labels(targets: Sequence[Target], kept: np.ndarray, n_test: int) -> str:
+    """Before any training: could these rows certify even a label that leaks nothing?"""
+    shares = np.sqrt(np.unique(kept, return_counts=True)[1])  # a guess favours the rare classes
+    unrelated = np.random.default_rng(0).choice(len(shares), len(kept), p=shares / shares.sum())
+    samples = [
+        each.split_at(len(kept)).samples(unrelated[each.secret.groups])[0] for each in targets
+    ]
+    signed = [each.table.size for each in samples] == [4]
+    error, gap = (ERROR * SIGNED_SHARE, 0.0) if signed else (ERROR, None)
+    budget, sizes = max(each.budget for each in targets), (1.0, n_test / len(kept))
+
+    def shown(loosest: float) -> bool:
+        return all(
+            likely_passes(sample, target.budget / (budget or 1) * loosest, error, sizes, 0.0, gap)
+            for sample, target in zip(samples, targets, strict=True)
+        )
+
+    opening = f"{n_test:,} rows will certify the release."
+    if shown(budget):
+        return f"{opening} They are enough for a budget of {budget:g}."
+    looser = next((each for each in _LOOSER_BUDGETS if each > budget and shown(each)), None)
+    return (
+        f"{opening} They are few for a budget of {budget:g}, so some rows will get a constant, "
+        "which costs utility." + (f" A budget of {looser:g} would avoid that." if looser else "")
+    )
+
+
+def price_of(
+    sequences: FixedSequences,
+    utility: Callable[[Plan], float | None],
+    rows: int,
+    error: float = ERROR,
+) -> Price | None:
+    """None if the inputs do not predict what is kept."""
+    budget, expected = max(sequences.budgets), sequences.expected(error)
+    now, unlimited = utility(expected), utility(sequences.unlimited)
+    if now is None or unlimited is None:
+        return None
+    now = min(max(now, 0.0), 1.0)
+    unlimited = min(max(now, unlimited), 1.0)
+    opening = f"At a budget of {budget:g}, these {rows:,} rows should keep about {now:.0%}"
+    if now >= _MOST * unlimited or unlimited - now < 0.03:
+        explanation = f"{opening} of the utility. More rows would add little."
+        return Price(budget, now, unlimited, None, None, explanation)
+
+    def keeps_most(other: FixedSequences) -> bool:
+        return (utility(other.expected(error)) or 0) >= _MOST * unlimited
+
+    times = next((n for n in _MULTIPLES if keeps_most(sequences.with_rows(n))), None)
+    looser = next((b for b in _LOOSER_BUDGETS if b > budget and keeps_most(sequences.at(b))), None)
+    needed = times and int(float(f"{rows * times:.2g}"))
+    explanation = (
+        f"{opening} of the utility; with many more rows it would be {unlimited:.0%}. "
+        f"{_remedies(needed or None, looser)}"
+    )
+    return Price(budget, now, unlimited, needed or None, looser, explanation.strip())
+
+
+def _remedies(rows: int | None, budget: float | None) -> str:
+    ways = [f"about {rows:,} rows" if rows else "", f"a budget of {budget:g}" if budget else ""]
+    either = " or ".join(filter(None, ways))
+    return f"It would take {either} to keep most of that." if either else ""

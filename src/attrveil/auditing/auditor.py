@@ -1,4 +1,8 @@
-"""The audit. It takes arrays, so it can judge anyone's representation."""
+"""The audit. It takes arrays, so it can judge anyone's representation.
+
+`Auditor` judges a release on the test rows. The `Validator` that it hands out looks at one without
+them, for choosing among settings.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,28 +13,98 @@ import numpy as np
 import torch
 
 from attrveil.auditing import measures
+from attrveil.auditing.certificate import Certificates
 from attrveil.auditing.doubts import PAPERS_PROTOCOL, Doubt, about_release, collapsed, crashed
 from attrveil.auditing.findings import CellTable, Findings, KeptFinding, View
-from attrveil.auditing.held_out import HeldOut
 from attrveil.auditing.hidden import Assessment, Attack
-from attrveil.auditing.panel import AllPredictions
-from attrveil.auditing.plan import Plan, make_plan
-from attrveil.auditing.problem import ProblemKey, ViewName
+from attrveil.auditing.measures import Best, best_attacker, best_reader, class_scores
+from attrveil.auditing.panel import ATTACKERS, AllPredictions, pooled_predictions, train_panel
+from attrveil.auditing.problem import (
+    AuditSettings,
+    Plan,
+    Problem,
+    ProblemKey,
+    ViewName,
+    budget_for,
+    make_plan,
+)
 from attrveil.auditing.representation import Representation
-from attrveil.auditing.score import Score
-from attrveil.auditing.settings import AuditSettings, Certificates, budget_for
-from attrveil.auditing.strongest import Best
+from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.trainer import Trainer
-from attrveil.auditing.validator import Validator
 from attrveil.auditing.verdict import worst
 from attrveil.core.attribute import cell_counts, combine
 from attrveil.core.dataset import Dataset
 from attrveil.core.errors import InputError
 from attrveil.core.jsonable import jsonable
+from attrveil.core.seeds import child_seed
 from attrveil.core.split import Split
 from attrveil.report.verdict import explain
 
-__all__ = ["AuditSettings", "Auditor", "Certificates", "Predicted", "budget_for"]
+
+@dataclass(frozen=True, eq=False)
+class ValidationScores:
+    advantages: dict[str, Score]  # by hidden attribute, their combination included
+    target_accuracy: Score | None  # of the worst-kept attribute
+    sound: bool  # false if the release is constant or an attacker crashed
+
+
+@dataclass(frozen=True, eq=False)
+class Validator:
+    """What a search may know. Rows keep their numbers, but the test rows' labels are erased."""
+
+    problems: Mapping[ProblemKey, Problem]
+    groups: np.ndarray | None
+    attack: np.ndarray
+    validation: np.ndarray
+    n_test: int
+    settings: AuditSettings
+    device: torch.device
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The rows whose release `probe` takes, in this order."""
+        return np.concatenate([self.attack, self.validation])
+
+    def held_out(self, key: ProblemKey, rows: np.ndarray) -> HeldOut:
+        problem = self.problems[key]
+        return HeldOut(problem, problem.labelled(rows), self.groups)
+
+    def probe(self, release: np.ndarray, trained: AllPredictions | None = None) -> ValidationScores:
+        """The strict panel, on whatever the budget covers. `trained` saves training it again."""
+        if len(release) != len(self.rows):
+            raise ValueError("A probe takes the release of the validator's rows, and no others.")
+        settings, everything = self.settings, np.arange(len(release))
+        attack, validation = np.split(everything, [len(self.attack)])
+        rows, z = (
+            (attack, validation, everything[:0]),
+            Representation(release, everything, self.device),
+        )
+        groups = None if self.groups is None else self.groups[self.rows]
+        advantages, kept = {}, []
+        sound = bool(np.any(release[attack] != release[0]))
+        for key, whole in self.problems.items():
+            if key.view != settings.view or key.role not in ("keep", "hide"):
+                continue
+            problem, seed = whole.take(self.rows), child_seed(settings.seed, key.name)
+            scored = HeldOut(problem, problem.labelled(validation), groups)
+            members = ATTACKERS if key.role == "hide" else ("linear", "network")
+            found = [trained[key] if trained else train_panel(z, problem, rows, members, seed)]
+            if key.role == "keep":
+                kept.append(best_reader(found[0], scored, scored).score)
+                continue
+            if settings.budget_covers_pooling and groups is not None:
+                found.append(pooled_predictions(z, problem, rows, groups, found[0], seed))
+            sound &= not any(each.failures for each in found)
+            scores = [best_attacker(each, scored, scored).score for each in found]
+            scores = [each.above(problem.chance) for each in scores]
+            if settings.budget_covers_each_class and problem.n_classes > 2:
+                scores += [
+                    each.score.above(0.5) for _, each in class_scores(found[0], scored, scored)
+                ]
+            advantages[key.name] = max(scores, key=lambda score: score.value)
+        return ValidationScores(
+            advantages, min(kept, key=lambda score: score.value, default=None), sound
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,20 @@ therefore holds for it, and the largest bound over all attackers needs no union 
 
 Two classes of like sizes on independent rows get an exact binomial test, and all else a betting
 bound.
+
+For an attacker who pools them, a person's rows together are one symbol. Their number can reveal the
+secret even under a constant release. So people are compared with others who have about as many
+rows, and what tells those ranges apart is not covered.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 
-from attrveil.auditing import bounds_betting, bounds_binomial
-from attrveil.auditing.certificate_sample import Sample, Secret, seen_first
+from attrveil.auditing import bounds
+from attrveil.auditing.bounds import Secret, SymbolSample, seen_first
 
 CONFIDENCE, ERROR = 0.95, 0.05
 _HALVINGS = 16
@@ -24,6 +29,13 @@ INDEPENDENT = (
 )
 ONE_ROW = "The attacker sees one released row, and nothing else about that person."
 UNTOUCHED = "The test rows played no part in any choice, and were used for one certificate."
+
+ALL_ROWS = "The attacker sees all of a person's released rows, in no order, and nothing else."
+ROW_COUNT = (
+    "People have different numbers of rows. What that number reveals by itself is not covered: "
+    "release equally many rows for each person to remove it."
+)
+_MIN_PEOPLE = 100  # of each class, among those with a range of row counts
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,19 @@ class Certificate:
     weighs: Literal["rows", "people"] = "rows"
 
 
+@dataclass(frozen=True)
+class Certificates:
+    """Ready-made certificates for the judged view, by the name of the hidden problem.
+
+    They replace all of the audit's own, which would not hold for a release that was chosen on the
+    test rows.
+    """
+
+    row: Mapping[str, Certificate] = field(default_factory=dict)
+    pooled: Mapping[str, Certificate] = field(default_factory=dict)  # all the rows of a person
+    each_class: Mapping[str, Certificate] = field(default_factory=dict)  # the worst class
+
+
 def certify_symbols(
     symbols: np.ndarray,
     secret: Secret,
@@ -47,7 +72,7 @@ def certify_symbols(
 ) -> Certificate:
     """The tuning rows set the bound's free constants in advance. They may be a fitter's own."""
     symbols = seen_first(symbols, tuning_rows)
-    tuning, test = (Sample.of(secret, symbols, rows) for rows in (tuning_rows, test_rows))
+    tuning, test = (SymbolSample.of(secret, symbols, rows) for rows in (tuning_rows, test_rows))
     seen, bound = test.advantage, highest_advantage(test, tuning, ERROR)
     rows_needed = None
     if budget is not None and seen < budget < bound:
@@ -63,10 +88,10 @@ def certify_symbols(
     )
 
 
-def highest_advantage(test: Sample, tuning: Sample, error: float) -> float:
+def highest_advantage(test: SymbolSample, tuning: SymbolSample, error: float) -> float:
     """The true advantage is more than this with a chance of at most `error`."""
     if not is_binomial(test.secret):
-        return test.secret.as_advantage(bounds_betting.highest_score(test, tuning, error, None))
+        return test.secret.as_advantage(bounds.highest_score(test, tuning, error, None))
     low, high = test.advantage, 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
@@ -75,7 +100,11 @@ def highest_advantage(test: Sample, tuning: Sample, error: float) -> float:
 
 
 def shown_within(
-    test: Sample, tuning: Sample, budget: float, error: float, attacker: np.ndarray | None = None
+    test: SymbolSample,
+    tuning: SymbolSample,
+    budget: float,
+    error: float,
+    attacker: np.ndarray | None = None,
 ) -> bool:
     """If the best attacker, or the given one, is over the budget, this is true with chance `error`.
 
@@ -88,23 +117,99 @@ def shown_within(
     if seen > budget:
         return False
     if not is_binomial(secret):
-        score = bounds_betting.highest_score(test, tuning, error, attacker)
+        score = bounds.highest_score(test, tuning, error, attacker)
         return secret.as_advantage(score) <= budget
     # An attacker is the set of symbols on which it departs from its answer to the commonest.
     commonest = int(tuning.commonest_symbols()[0])
-    foreseen = 1 - float(tuning.table[commonest].sum())
+    expected = 1 - float(tuning.table[commonest].sum())
     rates = 2 * test.table[np.arange(test.n_symbols) != commonest, 0]
     given_away = 1 - 2 * test.table.sum((0, 1))
     for first in (0, 1) if attacker is None else (int(attacker[1 - commonest, 0]),):
         sizes = (int(secret.cell_sizes[first]), int(secret.cell_sizes[1 - first]))
-        tilt = bounds_binomial.best_tilt(foreseen, sizes, error)
+        tilt = bounds.best_tilt(expected, sizes, error)
         gaps = rates[:, first] - tilt * rates[:, 1 - first]
         statistic = (np.maximum(gaps, 0) if attacker is None else gaps).sum() + given_away[first]
-        if bounds_binomial.p_value(statistic, tilt, budget, sizes) > error:
+        if bounds.p_value(statistic, tilt, budget, sizes) > error:
             return False
     return True
 
 
 def is_binomial(secret: Secret) -> bool:
     sizes = secret.cell_sizes
-    return len(sizes) == 2 and secret.independent and bounds_binomial.is_smooth(*sizes)
+    return len(sizes) == 2 and secret.independent and bounds.is_smooth(*sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """`secret` has an entry for each of the `asked` rows: one a person, if that is all it takes."""
+
+    of_rows: Secret
+    asked: np.ndarray
+    secret: Secret
+
+    @classmethod
+    def of(cls, of_rows: Secret) -> Self:
+        people = of_rows.groups
+        known = of_rows.labelled(np.arange(len(people)))
+        _, first, person = np.unique(people[known], return_index=True, return_inverse=True)
+        first, cells = known[first], of_rows.cells
+        asked = np.sort(first) if np.array_equal(cells[known], cells[first][person]) else known
+        band = np.zeros(of_rows.n_groups, dtype=np.int64)
+        sizes = np.bincount(people)[people[first]]
+        band[people[first]] = _bands(sizes, cells[first], len(of_rows.cell_weights))
+        shares = np.bincount(band[people[first]]) / len(first)
+        secret = replace(
+            of_rows.take(asked),
+            strata=(band[people] * of_rows.n_strata + of_rows.strata)[asked],
+            stratum_weights=np.outer(shares, of_rows.stratum_weights).ravel(),
+            by_group=True,
+        )
+        return cls(of_rows, asked, secret)
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        uneven = np.ptp(np.bincount(self.of_rows.groups)) > 0
+        return (ALL_ROWS, ROW_COUNT) if uneven else (ALL_ROWS,)
+
+    def symbols(self, of_rows: np.ndarray) -> np.ndarray:
+        """For each asked row, the same number for the same counts of symbols."""
+        people, strata = self.of_rows.groups, self.of_rows.strata
+        kinds = np.unique(of_rows * self.of_rows.n_strata + strata, return_inverse=True)[1]
+        counts = np.zeros((self.of_rows.n_groups, kinds.max() + 1), dtype=np.int64)
+        np.add.at(counts, (people, kinds), 1)
+        seen = np.unique(counts, axis=0, return_inverse=True)[1].ravel()[people]
+        if not self.secret.independent:  # the attacker knows which row is asked about
+            seen = seen * (kinds.max() + 1) + kinds
+        given_away = np.bincount(people, of_rows < 0)[people] > 0
+        return np.where(given_away, -1, seen)[self.asked]
+
+    def among(self, rows: np.ndarray) -> np.ndarray:
+        """The places in `secret` of those of `rows` that are asked about."""
+        return np.flatnonzero(np.isin(self.asked, rows))
+
+
+def certify_pooled(
+    symbols: np.ndarray,
+    secret: Secret,
+    tuning_rows: np.ndarray,
+    test_rows: np.ndarray,
+    budget: float | None = None,
+) -> Certificate:
+    """As `certify_symbols`, against an attacker who holds all the rows of a group."""
+    pooling = Pooling.of(secret)
+    tuning, test = pooling.among(tuning_rows), pooling.among(test_rows)
+    certificate = certify_symbols(pooling.symbols(symbols), pooling.secret, tuning, test, budget)
+    return replace(certificate, assumptions=(INDEPENDENT, *pooling.assumptions, UNTOUCHED))
+
+
+def _bands(sizes: np.ndarray, cells: np.ndarray, n_cells: int) -> np.ndarray:
+    """Number the ranges of row counts, each just wide enough to hold people of every cell."""
+    distinct, place = np.unique(sizes, return_inverse=True)
+    people = np.zeros((len(distinct), n_cells))
+    np.add.at(people, (place, cells), 1)
+    band, held, current = np.zeros(len(distinct), dtype=np.int64), np.zeros(n_cells), 0
+    for index, counts in enumerate(people):
+        band[index], held = current, held + counts
+        if held.min() >= _MIN_PEOPLE:
+            held, current = np.zeros(n_cells), current + 1
+    return np.minimum(band, max(current - 1, 0))[place]  # a short last range joins the one before

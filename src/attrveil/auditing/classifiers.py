@@ -1,18 +1,38 @@
-"""The panel's learning classifiers. Each returns logits for the training's scored rows."""
+"""The members of the panel. Each returns logits for the training's scored rows.
+
+The ordinary learners come first. The quadratic ones read the differences in spread that erasure
+leaves, and the counting ones find leaks that no smooth model can follow.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
+from scipy import special
 from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor
 
-from attrveil.auditing.representation import LEADING, NARROW
-from attrveil.auditing.training import Training
+from attrveil.auditing.representation import LEADING, NARROW, Training, row_keys
 from attrveil.core.threads import without_spinning
-from attrveil.nn.classifier import fit_logistic, stacked_cross_entropy, train_stack
-from attrveil.nn.stack import StackedMLP
+from attrveil.nn.stack import (
+    StackedMLP,
+    adam,
+    anneal,
+    fit_logistic,
+    stacked_cross_entropy,
+    train_stack,
+)
 
 _REFERENCE_ROWS = 12_000
 _WIDE_TREE_ROWS = 80_000  # scikit-learn copies its input to float64
+
+_MAX_FOCUS = 3
+_TUNING_ROWS, _TUNING_STEPS = 30_000, 80
+
+_SCREENED_ROWS = 20_000
+_MAX_BAYES_TERMS = 32
+MAX_PAIRED = 2_048  # columns
 
 
 def linear(training: Training) -> np.ndarray:
@@ -142,3 +162,209 @@ def neighbours(training: Training) -> np.ndarray:
         key=lambda k: float(((logits(found[:, :k]).argmax(1) == labels) * weights).sum()),
     )
     return logits(nearest(training.scored, count)).cpu().numpy()
+
+
+def quadratic(training: Training) -> np.ndarray:
+    """A Gaussian for each cell."""
+    form = _white(training, LEADING).double()
+    problem = training.problem
+    identity = torch.eye(form.shape[1], dtype=form.dtype, device=form.device)
+    prior_rows = 4 * form.shape[1]  # shrinks a small cell's covariance to the identity
+    logits = np.full((len(training.scored), problem.n_classes), -1e4)
+    for given in np.unique(training.given[training.scored]):
+        asked = np.flatnonzero(training.given[training.scored] == given)
+        rows = training.train[training.given[training.train] == given]
+        for label in np.unique(problem.labels[rows]):
+            sample = form[rows[problem.labels[rows] == label]]
+            centred = sample - sample.mean(0)
+            covariance = (centred.T @ centred + prior_rows * identity) / (len(sample) + prior_rows)
+            factor = torch.linalg.cholesky(covariance)
+            offsets = (form[training.scored[asked]] - sample.mean(0)).T
+            distance = torch.linalg.solve_triangular(factor, offsets, upper=False).square().sum(0)
+            logits[asked, label] = (-distance / 2 - factor.diag().log().sum()).cpu().numpy()
+    return logits
+
+
+def focused_quadratic(training: Training) -> np.ndarray:
+    """A quadratic rule in the few directions where the classes differ most.
+
+    A faint leak would drown in the noise of estimating all the other directions. Likelihood also
+    places a faint leak's boundary loosely, so the rule is then tuned for accuracy itself.
+    """
+    form, train = _white(training, NARROW), training.some_training_rows(_TUNING_ROWS)
+    labels, weights = training.tensors(train)
+    projection = _contrasting_directions(form[train], labels)
+
+    def terms(x: Tensor, rows: np.ndarray) -> Tensor:
+        u = x @ projection
+        products = (u[:, :, None] * u[:, None]).flatten(1)
+        return torch.cat([u, products, training.marks(rows)], 1)
+
+    x = form[train]
+    theta = fit_logistic(terms(x, train), labels, weights, training.problem.n_classes, 1e-3)
+    theta /= (terms(x, train) @ theta[1:]).std(0).mean() + 1e-9
+    optimiser = adam([projection.requires_grad_(), theta.requires_grad_()], 0.02)
+    with torch.enable_grad():
+        for step, sharpness in enumerate(np.geomspace(2, 20, _TUNING_STEPS)):
+            anneal(optimiser, step, _TUNING_STEPS)
+            optimiser.zero_grad()
+            logits = theta[1:].T @ terms(x, train).T + theta[:1].T
+            right = (sharpness * logits).softmax(0).gather(0, labels[None])[0]
+            (-(right * weights).mean()).backward()
+            optimiser.step()
+    return (
+        (terms(form[training.scored], training.scored) @ theta[1:] + theta[0])
+        .detach()
+        .cpu()
+        .numpy()
+    )
+
+
+def _contrasting_directions(x: Tensor, labels: Tensor) -> Tensor:
+    """The leading differences between the classes, in their means and in their spreads."""
+    usual = x.T @ x / len(x)
+    means, spreads = torch.zeros_like(usual), torch.zeros_like(usual)
+    classes = labels.unique()
+    for label in classes:
+        inside = x[labels == label]
+        contrast = inside.T @ inside / len(inside) - usual
+        means += len(inside) * torch.outer(inside.mean(0), inside.mean(0))
+        spreads += len(inside) * contrast @ contrast
+    count = min(max(len(classes) - 1, 1), _MAX_FOCUS)
+    leading = [
+        torch.linalg.eigh(means)[1][:, -count:],
+        torch.linalg.eigh(spreads)[1][:, -1 - count :],
+    ]
+    return torch.linalg.qr(torch.cat(leading[::-1], 1)).Q.contiguous()
+
+
+def _white(training: Training, width: int) -> Tensor:
+    z = training.z
+    return (z.whitened if z.width <= NARROW else z.principal)[:, :width]
+
+
+def lookup(training: Training) -> np.ndarray:
+    """The likeliest class for each distinct row. On a few symbols, no attacker can do better."""
+    rows = np.concatenate([training.train, training.scored])
+    keys = row_keys(training.z.values[rows])
+    return _log_counts(training, keys * (training.given.max() + 1) + training.given[rows])
+
+
+def pairs(training: Training) -> np.ndarray:
+    """Naive Bayes on the pairs of columns that depend on the label together, as in an XOR.
+
+    Trees miss these when they are faint, because neither column alone is worth a split.
+    """
+    form, labels = training.z.standardised, training.problem.labels
+    rows, screened = (
+        np.concatenate([training.train, training.scored]),
+        training.some_training_rows(_SCREENED_ROWS),
+    )
+    form = form[:, :MAX_PAIRED]
+    centre = form[screened].median(0).values
+    far = (form[screened] - centre).abs().median(0).values
+
+    def marks(of: np.ndarray) -> Tensor:
+        return torch.cat([form[of] > centre, (form[of] - centre).abs() > far], 1)
+
+    signs = marks(screened).float()
+    signs = (signs - signs.mean(0)) / signs.std(0).clamp(min=0.1)
+    usual, strength = signs.T @ signs / len(signs), signs.new_zeros(1)
+    for label in np.unique(labels[screened]):
+        inside = signs[labels[screened] == label]
+        strength = strength + len(inside) * (inside.T @ inside / len(inside) - usual).square()
+    order = strength.triu(1).flatten().argsort(descending=True)[:_MAX_BAYES_TERMS].cpu().numpy()
+    marked = marks(rows).cpu().numpy().astype(np.uint8)
+    logits = np.zeros((len(training.scored), training.problem.n_classes))
+    by_chance = -special.ndtri(min(0.5, 1 / len(usual) ** 2))
+    for rank, (first, second) in enumerate(zip(*np.divmod(order, len(usual)), strict=True)):
+        keys = 2 * marked[:, first] + marked[:, second]
+        shown = _dependence(keys[: len(training.train)], labels[training.train], logits.shape[1])
+        if rank == 0 or shown > by_chance:
+            logits += _log_counts(training, keys)
+    return logits
+
+
+def digits(training: Training) -> np.ndarray:
+    """Naive Bayes on the digits, last bits and exact values that depend on the label."""
+    rows = np.concatenate([training.train, training.scored])
+    screened = training.some_training_rows(_SCREENED_ROWS)
+    labels, n_classes = training.problem.labels[screened], training.problem.n_classes
+    evidence = []
+    for column in range(training.z.width):
+        values = training.z.values[screened, column]
+        for read in _readings(values):
+            evidence.append((_dependence(read(values), labels, n_classes), column, read))
+    logits = np.zeros((len(training.scored), n_classes))
+    used: set[int] = set()
+    by_chance = -special.ndtri(1 / len(evidence))  # what the best unrelated reading would show
+    for strength, column, read in sorted(evidence, key=lambda each: -each[0]):
+        if strength < by_chance or len(used) == _MAX_BAYES_TERMS:
+            break
+        if column not in used:  # a column's readings overlap, so only its best one counts
+            used.add(column)
+            logits += _log_counts(training, read(training.z.values[rows, column]))
+    return logits
+
+
+def _readings(column: np.ndarray) -> list[Callable[[np.ndarray], np.ndarray]]:
+    """Ways to read a small key out of each number."""
+    readings: list[Callable[[np.ndarray], np.ndarray]] = [lambda values: row_keys(values[:, None])]
+    if readings[0](column).max() < 16:
+        return readings
+    largest = float(np.abs(column.astype(np.float64)).max())
+    if column.dtype.kind in "iu" or (largest < 2**63 and np.all(column == np.round(column))):
+        for base in (10, 16):
+            places = [base**power for power in range(20) if base**power <= min(largest, 2**63)]
+            readings += [partial(_whole_digit, place=place, base=base) for place in places]
+    else:
+        top = int(np.log10(largest))
+        readings += [partial(_half_digit, place=10.0**power) for power in range(top - 14, top + 1)]
+    if column.dtype.kind == "f":
+        readings += [
+            partial(_bits, kind=np.float64, shift=0),
+            partial(_bits, kind=np.float16, shift=0),
+        ]
+        readings += [partial(_bits, kind=np.float32, shift=shift) for shift in range(0, 32, 4)]
+    return readings
+
+
+def _whole_digit(values: np.ndarray, place: int, base: int) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return (np.abs(values).astype(np.uint64) // place % base).astype(np.int64)
+
+
+def _half_digit(values: np.ndarray, place: float) -> np.ndarray:
+    """In halves, so that 0.3 is recognised whether it is stored a little high or low."""
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        return np.fmin(2 * np.abs(values.astype(np.float64)) / place, 2.0**62).astype(np.int64) % 20
+
+
+def _bits(values: np.ndarray, kind: type[np.floating], shift: int) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        stored = values.astype(kind)
+    return (stored.view(f"u{stored.itemsize}") >> shift & 15).astype(np.int64)
+
+
+def _dependence(keys: np.ndarray, labels: np.ndarray, n_classes: int) -> float:
+    """Pearson's chi-squared as a normal deviate (Wilson-Hilferty), comparable across tables."""
+    size = (int(keys.max()) + 1) * n_classes
+    table = np.bincount(keys.astype(np.int64) * n_classes + labels, minlength=size)
+    table = table.reshape(-1, n_classes)
+    table = table[table.sum(1) > 1][:, table.sum(0) > 0]
+    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+    if freedom < 1:
+        return 0.0
+    expected = np.outer(table.sum(1), table.sum(0)) / table.sum()
+    statistic = np.sum((table - expected) ** 2 / np.maximum(expected, 1e-9))
+    variance = 2 / (9 * freedom)
+    return float((np.cbrt(statistic / freedom) - 1 + variance) / np.sqrt(variance))
+
+
+def _log_counts(training: Training, keys: np.ndarray) -> np.ndarray:
+    """`keys` covers the training rows, then the scored rows."""
+    n_train = len(training.train)
+    counts = np.full((int(keys.max()) + 1, training.problem.n_classes), 0.5)
+    labels = training.problem.labels[training.train]
+    np.add.at(counts, (keys[:n_train], labels), training.weights(training.train))
+    return np.log(counts[keys[n_train:]])

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attrveil.auditing.counting import MAX_PAIRED
+from attrveil.auditing.classifiers import MAX_PAIRED
 from attrveil.auditing.findings import KeptFinding
-from attrveil.auditing.held_out import HeldOut
+from attrveil.auditing.measures import Best
 from attrveil.auditing.panel import CLASSIFIERS, READERS, Predictions, train_panel
-from attrveil.auditing.plan import NEGLIGIBLE_SHARE, share_without
+from attrveil.auditing.problem import NEGLIGIBLE_SHARE, share_without
 from attrveil.auditing.representation import Representation
-from attrveil.auditing.score import effective_groups
-from attrveil.auditing.strongest import Best
+from attrveil.auditing.score import HeldOut, effective_groups
 from attrveil.auditing.trainer import Trainer
 from attrveil.core.attribute import Attribute
 from attrveil.core.limits import MIN_SCORED, RARE_PEOPLE
@@ -135,7 +134,7 @@ def unscored(whole: Attribute, test: HeldOut, room: float) -> list[Doubt]:
 def large_groups(test: HeldOut, room: float, tolerated: float) -> list[Doubt]:
     """Each cell weighs the same, so what counts is such a group's share of its own cell.
 
-    A calibrated release leaves no room at all, so beside it a `tolerated` share is only named.
+    A calibrated release leaves no room at all, so with one a `tolerated` share is only named.
     """
     if test.all_groups is None:
         return []

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from attrveil.auditing.certificate import Certificate
-from attrveil.auditing.problem import Metric, ViewName
+from attrveil.auditing.problem import Metric, Protocol, ViewName
 from attrveil.core.estimate import Estimate
 
 Verdict = Literal["certified", "met", "inconclusive", "exceeded"]
-Protocol = Literal["strict", "paper"]
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,23 @@ from functools import cached_property
 import numpy as np
 
 from attrveil.auditing import doubts, measures
-from attrveil.auditing.certificate import Certificate, certify_symbols
-from attrveil.auditing.certificate_pooled import certify_pooled
-from attrveil.auditing.certificate_sample import Secret
+from attrveil.auditing.bounds import Secret
+from attrveil.auditing.certificate import Certificate, Certificates, certify_pooled, certify_symbols
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.findings import HiddenFinding, SideInformation, WorstClass
-from attrveil.auditing.held_out import HeldOut
-from attrveil.auditing.panel import Predictions, train_panel
-from attrveil.auditing.pooling import pooled_predictions
+from attrveil.auditing.measures import (
+    Best,
+    as_advantage,
+    attack_interval,
+    class_scores,
+    worst_class,
+)
+from attrveil.auditing.panel import Predictions, pooled_predictions, train_panel
 from attrveil.auditing.problem import ProblemKey
 from attrveil.auditing.representation import Representation
-from attrveil.auditing.score import Score
-from attrveil.auditing.settings import Certificates
-from attrveil.auditing.strongest import Best, as_advantage, attack_interval
+from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.trainer import Trainer
 from attrveil.auditing.verdict import Claim, claims, judge, worst
-from attrveil.auditing.worst_class import class_scores, worst_class
 from attrveil.core.attribute import BLANK, combine
 from attrveil.core.cells import is_missing_word
 from attrveil.core.dataset import Dataset, Gap

@@ -1,18 +1,150 @@
-"""Utility, leakage and trade-off (Eq. 5-7), and the findings that carry them."""
+"""From a panel's predictions to the figures of an audit.
+
+These are the strongest member's score, and utility, leakage and trade-off (Eq. 5-7). Each class is
+also scored against the rest, since an average over many classes can hide one that is wholly
+exposed.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from attrveil.auditing.findings import AttackerFinding, HiddenFinding, KeptFinding, View
-from attrveil.auditing.held_out import HeldOut
-from attrveil.auditing.score import Score, accuracy, row_shares
-from attrveil.auditing.strongest import Best
+from attrveil.auditing.panel import Predictions
+from attrveil.auditing.problem import one_against_rest
+from attrveil.auditing.score import HeldOut, Score, accuracy, hindsight, row_shares
 from attrveil.core.attribute import MISSING, Attribute, cell_codes
 from attrveil.core.estimate import Estimate
 
 TRADEOFF_DELTA = 1e-4
 NEAR_CHANCE = 0.01  # a baseline whose advantage may be this small is no yardstick
+
+
+@dataclass(frozen=True, eq=False)
+class Best:
+    """The strongest classifier."""
+
+    name: str
+    guesses: np.ndarray
+    score: Score  # its accuracy
+    panel: dict[str, Score]
+    reverses: str | None = None  # the member whose guesses it turns round, if it does
+
+
+def best_reader(predictions: Predictions, validation: HeldOut, test: HeldOut) -> Best:
+    """The member that is most accurate on validation rows. `test` may be `validation` itself."""
+    final = predictions.validation if test is validation else predictions.test
+    if len(final) == 1:
+        (name,) = final
+    else:
+        name = max(final, key=lambda n: validation.score(predictions.validation[n].argmax(1)).value)
+    panel = {each: test.score(chances.argmax(1)) for each, chances in final.items()}
+    return Best(name, final[name].argmax(1), panel[name], panel)
+
+
+def best_attacker(predictions: Predictions, validation: HeldOut, test: HeldOut) -> Best:
+    """As `best_reader`, but every doubt is settled against privacy.
+
+    An attacker that is reliably wrong is turned round, and the one picked on validation rows gives
+    way to any that is clearly stronger on the scored rows. Both can only raise the figure.
+    """
+    final = predictions.validation if test is validation else predictions.test
+    picked = best_reader(predictions, validation, test)
+    guesses = {name: chances.argmax(1) for name, chances in final.items()}
+    panel, reverses = dict(picked.panel), {}
+    for name, score in picked.panel.items():
+        errors = 2 if name == picked.name else 3  # one of many may be that low by chance
+        if score.value + errors * score.standard_error < test.problem.chance:
+            turned = f"{name}, reversed"
+            guesses[turned], reverses[turned] = final[name].argmin(1), name
+            panel[turned] = test.score(guesses[turned])
+    strongest = max(panel, key=lambda name: panel[name].value)
+    name = strongest if panel[strongest].value > picked.score.estimate().high else picked.name
+    return Best(name, guesses[name], panel[name], panel, reverses.get(name))
+
+
+def attack_interval(best: Best, held_out: HeldOut, symbols: np.ndarray | None) -> Estimate:
+    """The attacker's accuracy, with an upper end that a chance choice of attacker cannot shrink."""
+    score, chance = best.score, held_out.problem.chance
+    if symbols is None:
+        # An attacker that always names one class has no spread, but shows nothing either.
+        shares = row_shares(held_out.cells)
+        score = score.at_least_as_uncertain_as(
+            float(np.sqrt(score.value * (1 - score.value) * (shares @ shares)))
+        )
+    estimate = score.estimate(0, 1)
+    turned_round = (1 - estimate.low) / (1 / chance - 1)
+    runners_up = max(each.value + each.standard_error for each in best.panel.values())
+    high = min(1.0, max(estimate.high, turned_round, runners_up))
+    if symbols is not None:
+        high = max(high, held_out.score(hindsight(held_out, symbols)).estimate(0, 1).high)
+    return Estimate(estimate.value, estimate.low, high)
+
+
+def as_advantage(accuracy: Estimate, chance: float) -> Estimate:
+    ends = (accuracy.value, accuracy.low, accuracy.high)
+    return Estimate(*((end - chance) / (1 - chance) for end in ends))
+
+
+ClassScores = list[tuple[HeldOut, Best]]
+
+
+def class_scores(predictions: Predictions, validation: HeldOut, test: HeldOut) -> ClassScores:
+    """The strongest attacker on each class in turn. `test` may be `validation` itself."""
+    alone = test is validation
+    chosen_on = {name: _odds(each, validation) for name, each in predictions.validation.items()}
+    scored = {} if alone else {name: _odds(each, test) for name, each in predictions.test.items()}
+    leaders = [
+        _leaders(odds, rows) for odds, rows in ((chosen_on, validation), (scored, test)) if odds
+    ]
+    found = []
+    for label in np.unique(test.labels):
+        problem = one_against_rest(test.problem, label)
+        first, second = (HeldOut(problem, of.rows, of.all_groups) for of in (validation, test))
+        second = first if alone else second
+        names = [each[label] for each in leaders]
+        binary = Predictions(_of_class(chosen_on, names, label), _of_class(scored, names, label))
+        found.append((second, best_attacker(binary, first, second)))
+    return found
+
+
+def worst_class(scores: ClassScores, symbols: np.ndarray | None) -> tuple[str, Estimate]:
+    """The class with the highest lower end, and an interval for the largest true advantage.
+
+    One of many classes may look exposed by chance, so the lower ends hold for all of them at once.
+    The upper end needs no such correction: it fails only if that of the truly worst class does.
+    """
+    lows = [best.score.estimate(0, 1, among=len(scores)) for _, best in scores]
+    worst = int(np.argmax([each.low for each in lows]))
+    high = max(attack_interval(best, rows, symbols).high for rows, best in scores)
+    accuracy = Estimate(lows[worst].value, lows[worst].low, high)
+    return scores[worst][0].problem.attribute.classes[1], as_advantage(accuracy, 0.5)
+
+
+def _odds(log_chances: np.ndarray, of: HeldOut) -> np.ndarray:
+    """Positive where a row is likelier under a class than under the mix of the other classes.
+
+    The classifiers weigh classes equally, so their chances are in proportion to likelihoods.
+    """
+    problem, chances = of.problem, np.exp(log_chances.astype(np.float64))
+    given = problem.given.codes[of.rows] if problem.given else np.zeros_like(of.labels)
+    counts = np.ones((given.max(initial=0) + 1, problem.n_classes))
+    np.add.at(counts, (given, of.labels), 1)
+    shares = (counts / counts.sum(1, keepdims=True))[given]
+    return (chances - (chances * shares).sum(1, keepdims=True)).astype(np.float32)
+
+
+def _leaders(odds: dict[str, np.ndarray], of: HeldOut) -> list[str]:
+    """For each class, the attacker that best tells it from the rest. Scoring all would be slow."""
+    inside = of.labels[:, None] == np.arange(of.problem.n_classes)
+    weights = inside / inside.sum(0).clip(min=1) - ~inside / (~inside).sum(0).clip(min=1)
+    gaps = [np.abs(((each > 0) * weights).sum(0)) for each in odds.values()]
+    return [list(odds)[place] for place in np.argmax(gaps, axis=0)]
+
+
+def _of_class(odds: dict[str, np.ndarray], names: list[str], label: int) -> dict[str, np.ndarray]:
+    return {name: odds[name][:, [label]] * [-1, 1] for name in names if name in odds}
 
 
 def share_of_baseline(best: Best, baseline: Best | None, chance: float) -> Score | None:

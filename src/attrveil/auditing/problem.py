@@ -1,14 +1,26 @@
-"""What a fresh classifier is asked to predict, and how the rows weigh."""
+"""The questions that an audit asks, and on which terms.
 
-from dataclasses import dataclass, replace
+A problem is one attribute for a fresh classifier to predict, with the weight of each row. The plan
+lists an audit's problems, and what the labels leave out of their reach.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from attrveil.core.attribute import MISSING, Attribute, cell_codes
+from attrveil.core.attribute import MISSING, RARE, Attribute, cell_codes, cell_counts, combine
+from attrveil.core.dataset import Dataset, Gap
+from attrveil.core.limits import MAX_CLASSES, MIN_SCORED
+from attrveil.core.split import Split
 
 ViewName = Literal["overall", "beyond_target"]
 Metric = Literal["balanced", "accuracy"]
+Protocol = Literal["strict", "paper"]
+
+NEGLIGIBLE_SHARE = 0.01  # of a class; as a stratum, so few rows would swamp the interval
+_FINER_BINS = 16
 
 
 class ProblemKey(NamedTuple):
@@ -72,3 +84,158 @@ def one_against_rest(problem: Problem, label: int) -> Problem:
     codes = np.where(whole.codes == MISSING, MISSING, whole.codes == label)
     attribute = Attribute(whole.name, codes, ("any other", whole.classes[label]))
     return beyond_target(attribute, problem.given) if problem.given else overall(attribute)
+
+
+@dataclass(frozen=True)
+class AuditSettings:
+    protocol: Protocol = "strict"
+    view: ViewName = "overall"  # the one that budgets apply to
+    metric: Metric = "balanced"
+    views: tuple[ViewName, ...] = ("overall", "beyond_target")  # the ones to measure
+    groups_are_people: bool = False  # if so, one more attacker pools each group's rows
+    budget_covers_pooling: bool = False
+    certifiable: bool = True  # false when the test rows are not new and independent
+    hider_was_trained: bool = False  # if so, a release that keeps nothing is a collapse
+    seed: int = 0
+    budget_covers_each_class: bool = False
+    merge_rare: bool = False
+
+
+def budget_for(name: str, budgets: Mapping[str, float]) -> float | None:
+    """The combination of the hidden attributes is held to the loosest of their budgets."""
+    return budgets.get(name, max(budgets.values(), default=None))
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    problems: dict[ProblemKey, Problem] = field(default_factory=dict)
+    gaps: list[Gap] = field(default_factory=list)
+    undefined: dict[str, str] = field(default_factory=dict)  # why a view cannot be measured
+    warnings: list[str] = field(default_factory=list)
+
+
+def make_plan(data: Dataset, split: Split, settings: AuditSettings) -> Plan:
+    plan, hidden = Plan(gaps=list(data.gaps)), list(data.hide)
+    if len(hidden) > 1:
+        hidden += _combination(data, split, settings.merge_rare, plan.gaps)
+    if "overall" in settings.views:
+        for each in data.keep:
+            plan.problems[ProblemKey("overall", "keep", each.name)] = overall(each, settings.metric)
+        for each in hidden:
+            plan.problems[ProblemKey("overall", "hide", each.name)] = overall(each)
+    if "beyond_target" in settings.views and data.keep:
+        _add_beyond_target(plan, data, split, hidden, settings)
+    for each in data.expose:
+        if not (scorable := _scorable(each, split)).all():
+            plan.warnings.append(
+                f"{np.sum(~scorable)} of the {each.n_classes} classes of {each.name} have under "
+                f"{MIN_SCORED} test rows, and are left out of its score."
+            )
+        if scorable.sum() > 1:
+            plan.problems[ProblemKey("overall", "expose", each.name)] = overall(each.only(scorable))
+    for each in data.hide:
+        coarse = plan.problems.get(ProblemKey(settings.view, "hide", each.name))
+        inspected = each.binned_unasked and settings.protocol == "strict"
+        if coarse and inspected and (finer := _finer(each, coarse.given, split)):
+            plan.problems[ProblemKey(settings.view, "finer", each.name)] = finer
+    return plan
+
+
+def empty_cell(kept: Attribute, hidden: Attribute, rows: np.ndarray) -> str | None:
+    """Name a cell of the table that none of these rows is in."""
+    counts = cell_counts(kept.take(rows), hidden.take(rows))
+    if counts.all():
+        return None
+    y, p = np.argwhere(counts == 0)[0]
+    return f"{kept.name} = {kept.classes[y]} with {hidden.name} = {hidden.classes[p]}"
+
+
+def share_without(kept: Attribute, hidden: Attribute) -> float:
+    """The largest share of a hidden class that has no kept label."""
+    return float(np.max(1 - cell_counts(kept, hidden).sum(0) / hidden.counts()))
+
+
+def _scorable(attribute: Attribute, split: Split) -> np.ndarray:
+    tested, trained = (attribute.take(rows).counts() for rows in (split.test, split.train))
+    return (tested >= MIN_SCORED) & (trained > 0)
+
+
+def _combination(data: Dataset, split: Split, merge_rare: bool, gaps: list[Gap]) -> list[Attribute]:
+    """The hidden attributes together, with the combinations that are too rare to score pooled."""
+    whole = combine(data.hide)
+    rare = ~_scorable(whole, split)
+    if not rare.any():
+        return [whole]
+    count = f"{rare.sum()} of the {whole.n_classes} combinations of {whole.name}"
+    pooled = whole.pooled(rare, RARE)
+    if not _scorable(pooled, split)[-1] and merge_rare and np.sum(~rare) > 1:
+        smallest = np.where(rare, np.inf, whole.counts()).argmin()
+        rare = rare | (np.arange(whole.n_classes) == smallest)
+        pooled = whole.pooled(rare, f"{whole.classes[smallest]} or {RARE}")
+    if pooled.n_classes > 1 and _scorable(pooled, split)[-1]:
+        sentence = f"Nothing is measured within '{pooled.classes[-1]}', which pools {count}."
+        gaps.append(Gap(whole.name, sentence))
+        return [pooled]
+    sentence = f"{count} had under {MIN_SCORED} test rows, too few to judge."
+    if np.sum(~rare) < 2:  # no problem is left to carry the doubt, so each attribute does
+        gaps += [Gap(each.name, sentence, "unjudged") for each in data.hide]
+        return []
+    gaps.append(Gap(whole.name, sentence, "unjudged"))
+    return [whole.only(~rare)]
+
+
+def _add_beyond_target(
+    plan: Plan, data: Dataset, split: Split, hidden: list[Attribute], settings: AuditSettings
+) -> None:
+    all_kept, all_hidden, strict = combine(data.keep), hidden[-1], settings.protocol == "strict"
+    # The paper's classifiers are unweighted, and an imposed SR of 1 empties cells on purpose.
+    parts = {"training": split.train, "test": split.test} if strict else {"test": split.test}
+    for part, rows in parts.items():
+        for each in hidden:
+            if cell := empty_cell(all_kept, each, rows):
+                plan.undefined["beyond_target"] = (
+                    f"No {part} row has {cell}, so the beyond-target view is undefined. "
+                    "Collect such rows, or merge classes."
+                )
+                return
+    for each in data.keep:
+        key = ProblemKey("beyond_target", "keep", each.name)
+        plan.problems[key] = cell_balanced(each, all_hidden)
+    pose = beyond_target if strict else cell_balanced
+    for each in hidden:
+        # Rows without a kept label are released too, so they are a stratum if they can be scored.
+        strata = all_kept.with_missing_class()
+        tested, trained = (
+            cell_counts(strata.take(rows), each.take(rows))[-1]
+            for rows in (split.test, split.train)
+        )
+        share, given = share_without(all_kept, each), all_kept
+        if share > NEGLIGIBLE_SHARE and tested.min() >= MIN_SCORED and trained.all():
+            given = strata
+        elif share and settings.view == "beyond_target":
+            sentence = f"Rows without a label for {all_kept.name} are outside this view."
+            plan.gaps.append(Gap(each.name, sentence))
+        plan.problems[ProblemKey("beyond_target", "hide", each.name)] = pose(each, given)
+
+
+def _finer(binned: Attribute, given: Attribute | None, split: Split) -> Problem | None:
+    """Each whole number as a class, since they may be codes; otherwise narrower bins."""
+    assert binned.amounts is not None
+    known = ~np.isnan(binned.amounts)
+    amounts = binned.amounts[known]
+    edges, name = np.unique(amounts), f"{binned.name} (each value)"
+    if len(edges) > MAX_CLASSES or np.any(edges != np.round(edges)):
+        shares = np.arange(1, _FINER_BINS + 1) / _FINER_BINS
+        edges = np.unique(np.quantile(amounts, shares, method="lower"))
+        name = f"{binned.name} ({len(edges)} bins)"
+    codes = np.full(len(known), MISSING)
+    codes[known] = edges.searchsorted(amounts)
+    finer = Attribute(name, codes, tuple(map(str, range(len(edges)))))
+    strata = given or Attribute("", np.zeros_like(codes), ("",))
+    counts = [
+        cell_counts(strata.take(rows), finer.take(rows)) for rows in (split.test, split.train)
+    ]
+    finer = finer.only(np.min(counts, axis=(0, 1)) >= 2)
+    if finer.n_classes <= binned.n_classes:
+        return None
+    return beyond_target(finer, given) if given else overall(finer)

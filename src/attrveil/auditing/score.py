@@ -1,14 +1,16 @@
-"""Accuracies, and ratios of them, with intervals that respect groups.
+"""Accuracies and means on held-out rows, and ratios of them, with intervals that respect groups.
 
 A Score carries each group's influence on its value (the delta method), so a ratio of two scores on
 the same rows gets an interval that accounts for their correlation.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from attrveil.auditing.problem import Problem
 from attrveil.core.attribute import balancing_weights
 from attrveil.core.estimate import Estimate
 
@@ -82,3 +84,65 @@ def effective_groups(cells: np.ndarray, groups: np.ndarray) -> np.ndarray:
     n_groups = int(groups.max()) + 1
     pairs, sizes = np.unique(cells * n_groups + groups, return_counts=True)
     return np.bincount(cells) ** 2 / np.maximum(np.bincount(pairs // n_groups, sizes**2), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    problem: Problem
+    rows: np.ndarray  # each has a label
+    all_groups: np.ndarray | None
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.problem.labels[self.rows]
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return self.problem.cells[self.rows]
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        if self.all_groups is None:
+            return np.arange(len(self.rows))
+        return np.unique(self.all_groups[self.rows], return_inverse=True)[1]
+
+    def score(self, guesses: np.ndarray) -> Score:
+        return accuracy(guesses == self.labels, self.cells, self.groups)
+
+
+def observations(held_out: HeldOut, symbols: np.ndarray) -> np.ndarray:
+    """What the attacker sees of each row: its symbol, and the given label. New symbols stay -1."""
+    seen, given = symbols[held_out.rows], held_out.problem.given
+    if given is None:
+        return seen
+    return np.where(seen < 0, -1, seen * given.n_classes + given.codes[held_out.rows])
+
+
+def hindsight(held_out: HeldOut, symbols: np.ndarray) -> np.ndarray:
+    """The best guesses from symbols, knowing the labels. A new symbol gives its row away."""
+    seen = observations(held_out, symbols)
+    mass = np.zeros((seen.max() + 2, held_out.problem.n_classes))
+    np.add.at(mass, (seen, held_out.labels), row_shares(held_out.cells))
+    return np.where(seen < 0, held_out.labels, mass.argmax(1)[seen])
+
+
+def group_numbers(groups: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    """The groups of these rows, numbered from 0. Without groups, each row is its own."""
+    return np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
+
+
+def from_influence(value: float, influence: np.ndarray, groups: np.ndarray) -> Score:
+    """`influence` is each row's first-order effect on the value."""
+    sums = np.bincount(groups, influence)
+    spare = max(len(sums) - 1, 1)
+    return Score(float(value), sums * np.sqrt(len(sums) / spare), 0.0, spare)
+
+
+def mean_of(values: np.ndarray, groups: np.ndarray) -> Score:
+    mean = values.mean(dtype=np.float64)
+    return from_influence(mean, (values - mean) / len(values), groups)
+
+
+def explained(errors: np.ndarray, deviations: np.ndarray, groups: np.ndarray) -> Score:
+    """R², from each row's squared error and its squared deviation from the mean."""
+    return mean_of(errors, groups).over(mean_of(deviations, groups)).affine(-1, 1)

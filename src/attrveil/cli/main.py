@@ -1,25 +1,32 @@
-"""The `attrveil` program."""
+"""The `attrveil` program. Its --help shows what to type after a flag, and never a Python type."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import attrveil
-from attrveil.cli.commands import (
-    audit,
-    demo,
-    diagnose,
-    export,
-    fit,
-    release,
-    scan,
-    study,
-    sweep,
-    transform,
-)
+from attrveil.cli.commands import fit, release, research
 from attrveil.cli.console import escape_unprintable, say
-from attrveil.cli.help import Command, Group
 from attrveil.core.threads import set_thread_defaults
+
+
+class Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_placeholders(super().get_params(ctx))
+
+
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_placeholders(super().get_params(ctx))
+
+
+def _with_placeholders(parameters: list[Any]) -> list[Any]:
+    for each in parameters:
+        if each.param_type_name == "option" and each.metavar is None:
+            each.metavar = "" if each.is_flag else each.opts[0].rpartition("-")[2].upper()
+    return parameters
+
 
 app = typer.Typer(
     cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
@@ -51,15 +58,15 @@ def _about(
 
 
 for _command in (
-    demo.demo,
-    scan.scan,
-    diagnose.diagnose,
+    fit.demo,
+    research.scan,
+    fit.diagnose,
     release.release,
     fit.fit,
-    sweep.sweep,
-    audit.audit,
-    transform.transform,
-    export.export,
-    study.study,
+    fit.sweep,
+    fit.audit,
+    fit.transform,
+    fit.export,
+    research.study,
 ):
     app.command(cls=Command)(_command)

@@ -1,15 +1,21 @@
-"""Every pair of attributes, measured from the labels alone."""
+"""Every pair of attributes in a scan: their counts and association, and the cost of hiding one.
+
+A scan names and counts no class that so few people have that it could point at them.
+"""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from attrveil.core.attribute import MISSING, Attribute
+from attrveil.core.attribute import MISSING, Attribute, cell_counts
 from attrveil.core.errors import InputError
 from attrveil.core.progress import progress
-from attrveil.correlation.statistical import sr_and_association, sr_misleads
+from attrveil.correlation.statistical import association, sr_and_association, sr_misleads
+from attrveil.features.moments import MIN_PEOPLE
 
 THIN_CELL_ROWS = 30
 MAX_CELLS = 100_000_000  # of all the pairs' tables, which the result holds: 1,000 x 14 classes
@@ -17,6 +23,8 @@ _CELLS_FOR_BITS = (
     64  # a word holds 64 rows, so past this many cells a pass over the rows is quicker
 )
 _WORDS_AT_ONCE = 1 << 16  # more would fall out of the processor's cache
+
+_ADDRESS = re.compile(r"\S@\S+\.\S")  # names one person, however many rows hold it
 
 
 @dataclass(frozen=True)
@@ -92,3 +100,53 @@ def _shared_bits(own: np.ndarray, others: np.ndarray) -> np.ndarray:
     parts = (others[start : start + step, None] for start in range(0, len(others), step))
     counts = [np.bitwise_count(own[:, None] & part).sum(-1, dtype=np.uint32) for part in parts]
     return np.concatenate(counts).astype(np.int64)
+
+
+def pool_rare_classes(
+    attribute: Attribute, groups: np.ndarray | None
+) -> tuple[tuple[str, ...], np.ndarray | None]:
+    """The names that may be shown and, if any class is rare, the matrix that pools the counts."""
+    addresses = [bool(_ADDRESS.search(name)) for name in attribute.classes]
+    people = np.where(addresses, 1, attribute.people(groups))
+    pooled = people < MIN_PEOPLE
+    if not pooled.any():
+        return attribute.classes, None
+    name, in_pool = "(rare classes)", people[pooled].sum()
+    if groups is not None:  # one person may have several of these classes
+        in_pool = min(in_pool, len(set(groups[np.isin(attribute.codes, np.flatnonzero(pooled))])))
+    # A pool of one person would show their class of every other attribute. Leaving it out would
+    # too, by subtraction, so it joins the smallest other class.
+    if in_pool < MIN_PEOPLE and not pooled.all():
+        smallest = np.where(pooled, np.inf, people).argmin()
+        pooled[smallest], name = True, f"{attribute.classes[smallest]} (with rare classes)"
+    apart = np.flatnonzero(~pooled)
+    matrix = np.column_stack([np.eye(attribute.n_classes, dtype=np.int64)[:, apart], pooled])
+    return (*(attribute.classes[each] for each in apart), name), matrix
+
+
+@dataclass(frozen=True)
+class HidingCost:
+    """`score` orders the attributes. It is not a forecast of accuracy."""
+
+    name: str
+    score: float  # the larger of the next two
+    association: float
+    fr: float | None  # with this attribute kept
+    cause: Literal["labels", "features"]
+
+
+def hiding_costs(
+    attributes: Sequence[Attribute], hidden: int, fr: np.ndarray | None
+) -> tuple[HidingCost, ...]:
+    """Every other attribute, costliest first. Either shared labels or shared features can cost."""
+    costs = []
+    for index, attribute in enumerate(attributes):
+        counts = cell_counts(attribute, attributes[hidden])
+        if index == hidden or not counts.any():
+            continue
+        labels = association(counts)
+        features = None if fr is None or np.isnan(fr[index, hidden]) else float(fr[index, hidden])
+        score = max(labels, features or 0.0)
+        cause: Literal["labels", "features"] = "features" if score > labels else "labels"
+        costs.append(HidingCost(attribute.name, score, labels, features, cause))
+    return tuple(sorted(costs, key=lambda cost: -cost.score))

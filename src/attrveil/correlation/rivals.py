@@ -14,8 +14,9 @@ from torch import Tensor
 
 from attrveil.core.attribute import MISSING, Attribute, cell_counts
 from attrveil.core.progress import progress
-from attrveil.correlation.heads import Heads, fit_heads, with_intercept
-from attrveil.correlation.multitask import (
+from attrveil.correlation.feature_reliability import Heads, fit_heads, with_intercept
+from attrveil.correlation.statistical import association
+from attrveil.correlation.task_groups import (
     LEARNING_RATE,
     STEPS,
     Tasks,
@@ -25,7 +26,6 @@ from attrveil.correlation.multitask import (
     hold_out,
     train_groups,
 )
-from attrveil.correlation.statistical import association
 
 Pairs = Sequence[tuple[int, int]] | None
 

@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from attrveil.auditing.held_out import HeldOut
+from attrveil.auditing.measures import Best, best_attacker
 from attrveil.auditing.panel import Predictions, train_panel
 from attrveil.auditing.problem import Problem, overall
 from attrveil.auditing.representation import Representation
-from attrveil.auditing.score import Score, row_shares
-from attrveil.auditing.strongest import Best, best_attacker
+from attrveil.auditing.score import HeldOut, Score, row_shares
 from attrveil.core.attribute import Attribute
 from attrveil.core.estimate import Estimate
 from attrveil.core.seeds import child_rng

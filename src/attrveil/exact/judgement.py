@@ -8,7 +8,7 @@ import numpy as np
 
 from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.findings import Findings, HiddenFinding, Verdict
-from attrveil.auditing.settings import budget_for
+from attrveil.auditing.problem import budget_for
 from attrveil.auditing.verdict import holds, judge, worst
 from attrveil.core.attribute import Attribute
 from attrveil.core.estimate import Estimate

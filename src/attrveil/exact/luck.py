@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from attrveil.auditing.held_out import HeldOut
-from attrveil.auditing.score import row_shares
+from attrveil.auditing.score import HeldOut, row_shares
 from attrveil.exact.dealing import deal
 
 _BATCH, _MOST_DRAWS, _ENOUGH = 50, 10_000, 20

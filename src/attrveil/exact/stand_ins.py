@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from attrveil.auditing.auditor import Auditor, Predicted
+from attrveil.auditing.certificate import Certificates
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.panel import AllPredictions
-from attrveil.auditing.problem import ProblemKey, ViewName
-from attrveil.auditing.settings import AuditSettings, Certificates
+from attrveil.auditing.problem import AuditSettings, ProblemKey, ViewName
 from attrveil.core.attribute import Attribute
 from attrveil.core.dataset import Dataset
 from attrveil.core.estimate import Estimate

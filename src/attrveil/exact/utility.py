@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from attrveil.auditing.problem import overall
-from attrveil.auditing.usefulness.predictions import score_usefulness
+from attrveil.auditing.usefulness import score_usefulness
 from attrveil.core.attribute import Attribute
 from attrveil.core.estimate import Estimate
 from attrveil.exact.gain import Sample

@@ -1,4 +1,4 @@
-"""The paper's hider (Eq. 1-4): an encoder trained against its own adversary."""
+"""The paper's hider (Eq. 1-4): an encoder trained against its own adversary, and its loss."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -11,13 +11,10 @@ from torch import Tensor, nn
 from attrveil.core.errors import InputError
 from attrveil.core.progress import progress
 from attrveil.hiders.base import Candidate, Family, Hider, Task, Trained
-from attrveil.hiders.loss import defender_loss
-from attrveil.nn.classifier import stacked_cross_entropy
-from attrveil.nn.conv import conv_encoder
 from attrveil.nn.custom import CustomNetwork
 from attrveil.nn.device import resolve_device
-from attrveil.nn.network import freeze, run_module
-from attrveil.nn.stack import StackedMLP, adam, anneal, batches
+from attrveil.nn.network import conv_encoder, freeze, run_module
+from attrveil.nn.stack import StackedMLP, adam, anneal, batches, stacked_cross_entropy
 from attrveil.stages.release import Release
 
 ENCODER_WIDTH, HEAD_WIDTH = 64, 32
@@ -203,3 +200,44 @@ def _descend(optimiser: torch.optim.Optimizer, loss: Tensor, step: int, steps: i
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()
+
+
+def defender_loss(
+    target_logits: Tensor | Sequence[Tensor],
+    target: Tensor | Sequence[Tensor],
+    adversary_logits: Tensor | Sequence[Tensor],
+    private: Tensor | Sequence[Tensor],
+    *,
+    privacy_weight: float | Tensor = 0.5,
+    alpha: float = 1.0,
+) -> Tensor:
+    """Eq. 4: lambda (-L_A - alpha H) + (1 - lambda) L_u, where `privacy_weight` is lambda.
+
+    Logits are (rows, classes) and labels (rows,). A leading axis gives one loss for each model.
+    Lists stand for several attributes, whose terms are averaged. Step only the encoder and the
+    target head with it; the adversary minimises its plain cross-entropy (Eq. 1) in turn.
+    """
+    utility = [
+        _cross_entropy(_log_chances(logits), labels)
+        for logits, labels in zip(_listed(target_logits), _listed(target), strict=True)
+    ]
+    privacy = []
+    for logits, labels in zip(_listed(adversary_logits), _listed(private), strict=True):
+        log_chances = _log_chances(logits)
+        entropy = -(log_chances.exp() * log_chances).sum(-2).mean(-1)
+        privacy.append(-_cross_entropy(log_chances, labels) - alpha * entropy)
+    privacy_loss, utility_loss = torch.stack(privacy).mean(0), torch.stack(utility).mean(0)
+    return privacy_weight * privacy_loss + (1 - privacy_weight) * utility_loss
+
+
+def _log_chances(logits: Tensor) -> Tensor:
+    """As (classes, rows): softmax over a short last axis is several times slower."""
+    return logits.transpose(-1, -2).log_softmax(-2)
+
+
+def _cross_entropy(log_chances: Tensor, labels: Tensor) -> Tensor:
+    return -log_chances.gather(-2, labels.unsqueeze(-2)).mean((-2, -1))
+
+
+def _listed(values: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:
+    return [values] if isinstance(values, Tensor) else values

@@ -15,8 +15,7 @@ from torch import nn
 from attrveil.core.errors import InputError, require
 from attrveil.core.stage import State
 from attrveil.nn.network import run_module, weights_of
-from attrveil.stages.graph import OPSET, Graph
-from attrveil.stages.release import Release, vector_names
+from attrveil.stages.release import OPSET, Graph, Release, vector_names
 
 if TYPE_CHECKING:
     import onnx

@@ -1,10 +1,16 @@
-"""What whoever approves a release needs to know. The page and the terminal both open with it."""
+"""The form of a decision, and of the figures in it. The page and the terminal both open with one.
 
-from collections.abc import Mapping, Sequence
+`report.verdict` writes its sentences.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from attrveil.report.wording import Json
+Json = dict[str, Any]
+
+_WORST_FIRST = ("exceeded", "inconclusive", "met", "certified", None)
 
 Tone = Literal["certified", "met", "qualified", "inconclusive", "exceeded", "unjudged"]
 Side = Literal["recipient", "attacker"]
@@ -21,6 +27,49 @@ GAUGES_IN_VIEW = 2  # on each side
 MOST_WORDS = 400
 _GAUGE_LABELS = "0.0% unprotected budget"
 _FRAME_WORDS = 105  # the headings, the stamp and the titles of what is folded
+
+
+def figure(value: Json | float | None) -> str:
+    """A number, or an estimate with its interval."""
+    if value is None:
+        return "-"
+    if not isinstance(value, dict):
+        return f"{value:.3f}"
+    return f"{figure(value['value'])} ({figure(value['low'])} to {figure(value['high'])})"
+
+
+def bound(value: float) -> str:
+    """A bound is never rounded down."""
+    return figure(math.ceil(round(value * 1000, 9)) / 1000)
+
+
+def quantity(value: float) -> str:
+    """In the user's own units, whatever their size."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def listed(names: Iterable[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def passes(verdict: str | None) -> bool:
+    return verdict in ("certified", "met")
+
+
+def asked_for(result: Json, flag: str) -> bool:
+    return bool(result["run"]["arguments"].get(flag))
+
+
+def hidden_worst_first(result: Json) -> list[Json]:
+    """The largest advantage may be within its budget while a smaller one is over a tighter one."""
+    return sorted(
+        result[result["view"]]["hidden"],
+        key=lambda each: (
+            _WORST_FIRST.index(each["verdict"]),
+            (each["budget"] or 0) - each["advantage"]["value"],
+        ),
+    )
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from attrveil.report.attacker_chart import draw_attackers
 from attrveil.report.commands import decision_of, plots_of, presenter_of
-from attrveil.report.decision import QUESTION, SECTIONS, first_screen, stamp
-from attrveil.report.drawing import data_url, draw_plot
-from attrveil.report.grids import draw_grid, grids
+from attrveil.report.decision import QUESTION, SECTIONS, Json, bound, figure, first_screen, stamp
+from attrveil.report.drawing import data_url, draw_attackers, draw_grid, draw_plot, grids
 from attrveil.report.recipient import usefulness
-from attrveil.report.wording import Json, bound, figure
 
 
 def render_page(result: Json) -> str:

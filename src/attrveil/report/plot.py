@@ -1,14 +1,17 @@
-"""What a chart shows, apart from how it is drawn."""
+"""What a chart shows, apart from how it is drawn, and the series that several commands share."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from attrveil.report.wording import Json
+from attrveil.report.decision import Json
 
 Coordinate = Json | float  # a number, or an estimate with its interval
 Role = Literal[
     "release", "unprotected", "rival", "tried", "forecast", "ceiling", "line", "dashes", "dots"
 ]
+
+ADVANTAGE = "Attacker's advantage"
+READING = "Up is more useful, and left is more private. Whiskers are 95% intervals."
 
 
 @dataclass(frozen=True)
@@ -40,3 +43,41 @@ def series(
     """Undefined points are left out."""
     defined = [(x, y) for x, y in points if x is not None and y is not None]
     return Series(label, role, defined, family)
+
+
+def outlook_series(result: Json, n_kept: int) -> list[Series]:
+    """With several kept attributes, neither curve follows any one of them, so both are empty."""
+    forecast, ceiling = (
+        [(point["advantage"], accuracy(point)) for point in result.get(key, ()) if n_kept == 1]
+        for key in ("forecast", "ceiling")
+    )
+    return [
+        series("Forecast for the code hider", "forecast", *forecast),
+        series("Ceiling set by the labels", "ceiling", *ceiling),
+    ]
+
+
+def explained(outlook: list[Series]) -> str:
+    sentences = (
+        " The forecast is what the code hider should keep when that advantage is its budget, with "
+        "a 90% band.",
+        " The ceiling is the most that any method could keep, given how the labels go together.",
+    )
+    return "".join(text for text, each in zip(sentences, outlook, strict=True) if each.points)
+
+
+def worst_kept(view: Json) -> Json:
+    return next(each for each in view["kept"] if accuracy(each) == accuracy(view))
+
+
+def unprotected_point(hidden: Json, kept: Json) -> Series:
+    point = (hidden["baseline_advantage"], kept["baseline_accuracy"])
+    return series("Unprotected inputs", "unprotected", point)
+
+
+def accuracy(finding: Json) -> Json:
+    return finding["target_accuracy"]
+
+
+def accuracy_label(result: Json) -> str:
+    return f"Recipient's {'balanced ' if result['metric'] == 'balanced' else ''}accuracy"

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from attrveil.report.decision import Gauge, accuracy_gauge
-from attrveil.report.wording import Json, quantity
+from attrveil.report.decision import Gauge, Json, accuracy_gauge, quantity
 
 NEXT_TO_NOTHING = 0.1  # of what the unprotected inputs give
 
@@ -119,7 +118,7 @@ def _label(kept: Json, result: Json) -> str:
 
 
 def _score(score: Json) -> tuple[Gauge, str]:
-    gauge, said = _beside_raw(score, "auc", "AUC", 0.5)
+    gauge, said = _against_raw(score, "auc", "AUC", 0.5)
     error = score["released"]["calibration_error"]
     return gauge, (
         f"The score ranks {score['name']} with {said}. Its chances are off by {error:.1%} on "
@@ -128,7 +127,7 @@ def _score(score: Json) -> tuple[Gauge, str]:
 
 
 def _amount(amount: Json) -> tuple[Gauge, str]:
-    gauge, said = _beside_raw(amount, "r2", "R²", 0.0)
+    gauge, said = _against_raw(amount, "r2", "R²", 0.0)
     error, constant = (
         amount["released"][key]["value"] for key in ("mean_absolute_error", "constant_error")
     )
@@ -138,7 +137,7 @@ def _amount(amount: Json) -> tuple[Gauge, str]:
     )
 
 
-def _beside_raw(finding: Json, key: str, measure: str, chance: float) -> tuple[Gauge, str]:
+def _against_raw(finding: Json, key: str, measure: str, chance: float) -> tuple[Gauge, str]:
     value = finding["released"][key]["value"]
     raw = finding["raw"][key]["value"] if finding["raw"] else None
     gauge = Gauge(

@@ -10,9 +10,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from attrveil.report import recipient
-from attrveil.report.decision import Decision, Gauge, Tone, accuracy_gauge
-from attrveil.report.wording import (
+from attrveil.report.decision import (
+    Decision,
+    Gauge,
     Json,
+    Tone,
+    accuracy_gauge,
     asked_for,
     bound,
     figure,

@@ -17,12 +17,12 @@ from attrveil.auditing.certificate import (
     INDEPENDENT,
     ONE_ROW,
     Certificate,
+    Certificates,
     shown_within,
 )
-from attrveil.auditing.settings import Certificates
-from attrveil.hiders.symbols import Plan
+from attrveil.hiders.base import Plan
 from attrveil.selection.choice import Calibration, Choice
-from attrveil.selection.sequences import SIGNED_SHARE, Designer
+from attrveil.selection.sequences import SIGNED_SHARE, FixedSequences
 from attrveil.selection.targets import Sides, Target
 
 CALIBRATED = (
@@ -35,9 +35,9 @@ _ABOVE, _BELOW = np.array([[0], [1]]), np.array([[1], [0]])  # the attackers of 
 
 @dataclass(frozen=True, eq=False)
 class _TestRows:
-    """The designer's targets on its own rows followed by the test rows, whose features are `x`."""
+    """The targets on the fitting rows followed by the test rows, whose features are `x`."""
 
-    designer: Designer
+    sequences: FixedSequences
     targets: Sequence[Target]
     x: np.ndarray
 
@@ -47,7 +47,7 @@ class _TestRows:
         def passes(plan: Plan) -> bool:
             if plan.constant:  # a constant cannot leak
                 return True
-            symbols = np.concatenate([self.designer.family.cross_fitted(plan), self.read(plan)])
+            symbols = np.concatenate([self.sequences.family.cross_fitted(plan), self.read(plan)])
             return all(
                 shown_within(*sides.samples(symbols)[::-1], sides.target.budget, error, attacker)
                 for sides in self.sides
@@ -57,35 +57,37 @@ class _TestRows:
 
     @cached_property
     def read(self) -> Callable[[Plan], np.ndarray]:
-        return self.designer.family.reader(self.x)
+        return self.sequences.family.reader(self.x)
 
     @cached_property
     def sides(self) -> list[Sides]:
         return [each.split_at(len(each.secret.labels) - len(self.x)) for each in self.targets]
 
 
-def calibrate(designer: Designer, targets: Sequence[Target], x: np.ndarray, error: float) -> Choice:
+def calibrate(
+    sequences: FixedSequences, targets: Sequence[Target], x: np.ndarray, error: float
+) -> Choice:
     """The most useful release that passed. With a chance of at most `error` it is over a budget."""
-    test, certified = _TestRows(designer, targets, x), []
-    if designer.signed:
+    test, certified = _TestRows(sequences, targets, x), []
+    if sequences.signed:
         each_walk = SIGNED_SHARE * error
         across, rising, rest = (
-            designer.across(each_walk),
-            designer.fallback(),
+            sequences.across(each_walk),
+            sequences.fallback(),
             error - 2 * each_walk,
         )
         end = test.passed(across, each_walk, _ABOVE)
         start = len(across) - test.passed(across[::-1], each_walk, _BELOW)
         certified = across[start:end]
     else:
-        rising, rest = designer.rising(error), error
+        rising, rest = sequences.rising(error), error
     if not certified:
         certified = rising[: test.passed(rising, rest, None)]
-    best = max(certified or [designer.constant], key=lambda plan: plan.utility)
+    best = max(certified or [sequences.constant], key=lambda plan: plan.utility)
     diluted = round(1 - float(best.aim.share), 3)
-    calibration = Calibration(error, designer.signed, diluted, best.constant)
+    calibration = Calibration(error, sequences.signed, diluted, best.constant)
     certificates = _certificates(test.sides, best, len(x))
-    return Choice(designer.family.freeze(best), calibration=calibration, certificates=certificates)
+    return Choice(sequences.family.freeze(best), calibration=calibration, certificates=certificates)
 
 
 def _certificates(all_sides: Sequence[Sides], plan: Plan, rows: int) -> Certificates:

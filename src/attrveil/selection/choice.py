@@ -1,10 +1,24 @@
-"""What selection hands to the audit."""
+"""The choice that selection hands to the audit, and the search that makes one by validation.
 
+The search finds a hider's most useful setting within a budget, and reads no test row.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from attrveil.auditing.settings import Certificates
+import numpy as np
+
+from attrveil.auditing.auditor import ValidationScores, Validator
+from attrveil.auditing.certificate import Certificates
+from attrveil.auditing.problem import budget_for
 from attrveil.core.estimate import Estimate
-from attrveil.hiders.base import Candidate
+from attrveil.core.progress import progress
+from attrveil.hiders.base import Candidate, Family
+
+_TO_UPPER_END = 1.96  # standard errors
+_WITH_MORE_ROWS = 1.1  # the audit also asks what an attacker with twice the rows would get
+_FEW_VALUES = 256
 
 
 @dataclass(frozen=True)
@@ -41,3 +55,93 @@ class Choice:
     coarseness: Coarseness | None = None
     calibration: Calibration | None = None
     certificates: Certificates | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    candidate: Candidate
+    found: ValidationScores
+    overshoot: float
+    distinct_values: int
+
+
+def validate(
+    family: Family,
+    ladder: Sequence[float],
+    x: np.ndarray,
+    validator: Validator,
+    budgets: Mapping[str, float],
+) -> Choice:
+    """Bisect for the weakest setting that fits the budget. `x` has the validator's rows."""
+    trials: dict[int, _Trial] = {}
+    with progress("Searching for a setting", len(ladder).bit_length()) as advance:
+
+        def tried(rung: int) -> _Trial:
+            if rung not in trials:
+                candidate = family.at(ladder[rung])
+                release = candidate.release.apply(x)
+                found, distinct = validator.probe(release), len(np.unique(release, axis=0))
+                trials[rung] = _Trial(candidate, found, _over(found, validator, budgets), distinct)
+                advance(1)
+            return trials[rung]
+
+        low, high = 0, len(ladder)
+        while low < high:
+            middle = (low + high) // 2
+            trial = tried(middle)
+            # A collapsed release is too strong, not too weak.
+            strong_enough = trial.overshoot <= 0 or trial.distinct_values == 1
+            low, high = (low, middle) if strong_enough else (middle + 1, high)
+        if not any(each.overshoot <= 0 for each in trials.values()):
+            # A stronger setting need not leak less, so the skipped ones may yet do.
+            next((rung for rung in range(len(ladder)) if tried(rung).overshoot <= 0), None)
+        chosen = _chosen(trials)
+        coarse = None
+        if trials[chosen].distinct_values <= min(_FEW_VALUES, len(x) // 4):
+            weaker = map(tried, reversed(range(chosen)))
+            finer = next((each for each in weaker if each.distinct_values > _FEW_VALUES), None)
+            needed = max(budgets.values()) + finer.overshoot if finer else math.inf
+            avoiding = math.ceil(needed * 100) / 100 if needed < 1 else None
+            coarse = Coarseness(trials[chosen].distinct_values, avoiding)
+    frontier = tuple(
+        frontier_point(trials[rung].candidate.setting, trials[rung].found, rung == chosen)
+        for rung in sorted(trials)
+    )
+    warnings: tuple[str, ...] = ()
+    if trials[chosen].overshoot > 0:
+        advantage = next(each.advantage for each in frontier if each.chosen)
+        warnings = (
+            "No setting met the budget on validation rows with room for sampling error. The "
+            f"closest was taken, with advantage {advantage} there.",
+        )
+    return Choice(trials[chosen].candidate, frontier, warnings, coarseness=coarse)
+
+
+def frontier_point(setting: float, found: ValidationScores, chosen: bool) -> FrontierPoint:
+    worst = max(found.advantages.values(), key=lambda score: score.value)
+    accuracy = found.target_accuracy.estimate(0, 1) if found.target_accuracy else None
+    return FrontierPoint(setting, worst.estimate(most=1), accuracy, chosen)
+
+
+def _chosen(trials: Mapping[int, _Trial]) -> int:
+    if within := [rung for rung, each in trials.items() if each.overshoot <= 0]:
+        return min(within)
+    # Of settings that the validation rows cannot tell apart, the strongest is the safest.
+    closest = min(trials.values(), key=lambda each: each.overshoot)
+    tie = max(score.standard_error for score in closest.found.advantages.values())
+    return max(rung for rung, each in trials.items() if each.overshoot <= closest.overshoot + tie)
+
+
+def _over(found: ValidationScores, validator: Validator, budgets: Mapping[str, float]) -> float:
+    """How far over its budget the worst attribute's upper end on test rows is likely to be."""
+    if not found.sound:
+        return math.inf
+    shrink = math.sqrt(len(validator.validation) / validator.n_test)
+    # Little more is needed: taking the best of a panel on these rows flatters the attacker.
+    reach = _TO_UPPER_END * shrink + 0.25 * math.hypot(1, shrink)
+    return max(
+        _WITH_MORE_ROWS * max(score.value, 0)
+        + reach * score.standard_error
+        - (budget_for(name, budgets) or 0)
+        for name, score in found.advantages.items()
+    )

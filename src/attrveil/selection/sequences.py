@@ -1,16 +1,23 @@
-"""The releases that calibration will test, and their order. No test row is known here."""
+"""The releases that calibration will test, and their order. No test row is known here.
+
+A power analysis on the fitting rows says which releases are likely to pass. It does not bear on
+validity: a wrong guess costs utility.
+"""
 
 import bisect
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from attrveil.auditing.certificate import ERROR
-from attrveil.hiders.symbols import Aim, Plan, Planner, SymbolFamily
-from attrveil.selection.foresight import gap_error, likely_passes
+from attrveil.auditing import bounds
+from attrveil.auditing.bounds import SymbolSample
+from attrveil.auditing.certificate import ERROR, is_binomial
+from attrveil.hiders.base import Aim, Plan, Planner, SymbolFamily
 from attrveil.selection.targets import Sides, Target
 
 SIGNED_SHARE = 0.45  # of the error, for each walk along a signed gap; the fallback has the rest
@@ -19,9 +26,12 @@ _AIMS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1.0)
 _STEPS = 16  # between two solved plans
 _GAP_KNOTS = 7
 
+_DRAWS = 48
+_SPARE = 0.08  # of the budget, so that the two walks of a signed gap overlap
+
 
 @dataclass(frozen=True, eq=False)
-class Designer:
+class FixedSequences:
     """`targets` hold the family's own rows. `more` is test people over fitting people."""
 
     family: SymbolFamily
@@ -32,16 +42,16 @@ class Designer:
     times: float = 1.0  # as many rows as there are, on both sides
 
     @classmethod
-    def of(cls, family: SymbolFamily, targets: Sequence[Target], more: float) -> "Designer":
+    def of(cls, family: SymbolFamily, targets: Sequence[Target], more: float) -> "FixedSequences":
         planner = family.planner([each.as_leak() for each in targets if each.kind != "pooled"])
         sides = [each.split_at(len(each.secret.labels)) for each in targets]
         return cls(family, planner, sides, [each.budget for each in targets], more)
 
-    def at(self, loosest: float) -> "Designer":
+    def at(self, loosest: float) -> "FixedSequences":
         """With the budgets scaled together. Solved plans are shared."""
         return replace(self, budgets=[each * loosest for each in self._proportions])
 
-    def with_rows(self, times: float) -> "Designer":
+    def with_rows(self, times: float) -> "FixedSequences":
         return replace(self, times=times)
 
     @cached_property
@@ -99,7 +109,7 @@ class Designer:
     def fallback(self) -> list[Plan]:
         return self._diluted
 
-    def foreseen(self, error: float) -> Plan:
+    def expected(self, error: float) -> Plan:
         """Where calibration is likely to end."""
         error *= SIGNED_SHARE if self.signed else 1
         return self._last(self.rising(error), error)
@@ -151,3 +161,77 @@ class Designer:
             likely_passes(sides.samples(symbols)[0], budget, error, sizes, aim, gap)
             for sides, budget in zip(self.sides, self.budgets, strict=True)
         )
+
+
+def likely_passes(
+    fitted: SymbolSample,
+    budget: float,
+    error: float,
+    sizes: tuple[float, float],
+    aim: float,
+    gap: float | None,
+) -> bool:
+    """`sizes` are those of the fitting rows and the test rows, as multiples of `fitted`.
+
+    `gap` is given if the leak is one signed gap. Its walks find their own place, so no error of
+    the sample counts against them.
+    """
+    secret, (fitting, more) = fitted.secret, sizes
+    if budget >= 1:
+        return True
+    rates = fitted.table / secret.cell_weights.reshape(secret.n_strata, -1)
+    spread = _variance_by_cell(fitted).reshape(secret.n_strata, -1)
+    if gap is not None:
+        seen, recall = abs(gap) + _SPARE * budget, rates[:1]
+    else:
+        # The fitting rows' own error joins that of the test rows.
+        roots = np.sqrt(rates)
+        noise = roots * np.random.default_rng(0).normal(size=(_DRAWS, *rates.shape))
+        noise -= rates * noise.sum(1, keepdims=True)
+        # What the release shows beyond its aim is mostly noise too, which more rows would shrink.
+        kept = min(max(aim / max(fitted.advantage, 1e-9), fitting**-0.5), 1.0)
+        even = fitted.table.mean(2, keepdims=True)
+        tables = (
+            even + kept * (fitted.table - even) + noise * np.sqrt(spread * (1 / fitting + 1 / more))
+        )
+        seen = secret.as_advantage(tables.max(3).sum((1, 2)).mean() + 1 - fitted.table.sum())
+        recall = (np.eye(secret.n_classes)[tables.argmax(3)] * rates).sum(1)
+    if seen > budget:
+        return False
+    if is_binomial(secret):
+        rate = min(1 - float(fitted.table.sum(2).max()), 0.5)
+        first, second = (max(round(each * more), 1) for each in secret.cell_sizes)
+        tilt = bounds.best_tilt(rate, (first, second), error)
+        statistic = seen + (1 - tilt) * rate
+        return all(
+            bounds.p_value(statistic, tilt, budget, rows) <= error
+            for rows in ((first, second), (second, first))
+        )
+    variance = float(np.mean(np.sum(recall * (1 - recall) * spread, axis=(1, 2)))) / more
+    surprise, heaviest = -math.log(error), secret.heaviest_group(secret) / more
+    bet = float(bounds.best_bet(variance, heaviest, surprise))
+    slack = surprise / bet + bet * variance / 2
+    return seen + slack * secret.n_classes / (secret.n_classes - 1) <= budget
+
+
+def gap_error(fitted: SymbolSample) -> float:
+    """The standard error of the signed gap of a two-symbol release, at its largest."""
+    return math.sqrt(_variance_by_cell(fitted).sum())
+
+
+def _variance_by_cell(sample: SymbolSample) -> np.ndarray:
+    """That of a cell's weight on any symbols, over rate x (1 - rate)."""
+    secret = sample.secret
+    alone = np.bincount(secret.cells, secret.weights**2, len(secret.cell_weights))
+    if secret.independent:
+        return alone
+    # Rows of one group tend to share a symbol, which widens every variance by about one factor.
+    pairs, pair = np.unique(secret.groups * len(alone) + secret.cells, return_inverse=True)
+    cell, total = pairs % len(alone), np.bincount(pair, secret.weights)
+    held = sparse.csr_array((secret.weights, (pair, np.maximum(sample.symbols, 0))))
+    rates = sample.table.reshape(sample.n_symbols, -1).T / secret.cell_weights[:, None]
+    concentration = np.square(rates).sum(1)
+    along = held.multiply(rates[cell]).sum(1)
+    scatter = held.power(2).sum() - 2 * total @ along + total**2 @ concentration[cell]
+    expected = alone @ (1 - concentration)
+    return alone * (scatter / expected if expected > 1e-15 else 1.0)

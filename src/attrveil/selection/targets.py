@@ -7,12 +7,18 @@ from typing import Literal
 
 import numpy as np
 
-from attrveil.auditing.certificate_pooled import Pooling
-from attrveil.auditing.certificate_sample import Sample, Secret, seen_first
-from attrveil.auditing.problem import Problem, ProblemKey, ViewName, one_against_rest
-from attrveil.auditing.settings import AuditSettings, budget_for
+from attrveil.auditing.bounds import Secret, SymbolSample, seen_first
+from attrveil.auditing.certificate import Pooling
+from attrveil.auditing.problem import (
+    AuditSettings,
+    Problem,
+    ProblemKey,
+    ViewName,
+    budget_for,
+    one_against_rest,
+)
 from attrveil.core.split import TEST_SHARE
-from attrveil.hiders.symbols import Leak
+from attrveil.hiders.base import Leak
 
 # Under this share of the people, as Kish counts them, a few own so many rows that they would
 # decide the bound.
@@ -50,10 +56,10 @@ class Sides:
     target: Target
     first: int
 
-    def samples(self, symbols: np.ndarray) -> tuple[Sample, Sample]:
+    def samples(self, symbols: np.ndarray) -> tuple[SymbolSample, SymbolSample]:
         if self.pooling:
             symbols = seen_first(self.pooling.symbols(symbols), self._parts[0][1])
-        tuning, test = (Sample(secret, symbols[rows]) for secret, rows in self._parts)
+        tuning, test = (SymbolSample(secret, symbols[rows]) for secret, rows in self._parts)
         return tuning, test
 
     @cached_property

@@ -11,8 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from attrveil.core.stage import State, prefixed
-from attrveil.stages.graph import Graph
-from attrveil.stages.release import Release, register, vector_names
+from attrveil.stages.release import Graph, Release, register, vector_names
 
 LARGEST_LOGIT = 40.0
 REACH = 10.0  # standard deviations; a flow cuts coordinates off here

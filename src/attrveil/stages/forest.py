@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from attrveil.stages.graph import ML_DOMAIN, Graph
+from attrveil.stages.release import ML_DOMAIN, Graph
 
 MAX_LEAVES = 16
 _TABLE_ROWS = 256  # features with few thresholds share a table, up to this size

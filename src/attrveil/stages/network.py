@@ -9,8 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from attrveil.core.stage import State
-from attrveil.stages.graph import Graph
-from attrveil.stages.release import Release, register, vector_names
+from attrveil.stages.release import Graph, Release, register, vector_names
 
 _VALUES_PER_BATCH = 1 << 19
 _EPSILON = 1e-5  # of batch normalisation

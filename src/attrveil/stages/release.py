@@ -1,16 +1,47 @@
-"""What every frozen release is, and the registry that restores one from its saved state."""
+"""What every frozen release is, and the registry that restores one from its saved state.
+
+`Graph` describes what a stage may do to an ONNX graph, which spares the stages importing onnx.
+"""
 
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self, TypeVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from attrveil import stages
 from attrveil.core.errors import InputError
 from attrveil.core.stage import State
-from attrveil.stages.graph import Graph
+
+OPSET = 20  # the first with RegexFullMatch
+ML_DOMAIN = "ai.onnx.ml"
+
+
+class Graph(Protocol):
+    """A value is known by its name. Each method returns the name of the value that it adds."""
+
+    def op(self, operator: str, *inputs: str, **attributes: Any) -> str: ...
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike) -> str: ...
+
+    def integers(self, *values: int) -> str:
+        """An int64 vector, as for axes and shapes."""
+
+    def cast(self, x: str, dtype: DTypeLike) -> str: ...
+
+    def splice(self, other: Any, x: str) -> str:
+        """Apply an onnx.GraphProto that has one input and one output."""
+
+    def checkpoint(
+        self, what: str, source: str, result: str, step: Callable[[np.ndarray], np.ndarray]
+    ) -> str:
+        """Have the export check that `result` is `step(source)`, and return `result`.
+
+        A stepped output is too coarse to show a small fault before it.
+        """
 
 
 class Release(ABC):

@@ -1,15 +1,153 @@
-"""The trials that a spec stands for, grouped into the jobs that run them."""
+"""The trials that a spec stands for, their keys, and the jobs that run them.
 
+Each attribute pair is read and checked here, and sent to workers as arrays.
+"""
+
+import hashlib
 import itertools
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
-from attrveil.study.pairs import AttributePair, digest
-from attrveil.study.spec import Options, Ratio, Spec
+import numpy as np
+import torch
+
+from attrveil.auditing.doubts import Doubt
+from attrveil.auditing.problem import AuditSettings
+from attrveil.core.dataset import Dataset, Inputs
+from attrveil.core.digests import input_digests
+from attrveil.core.errors import InputError
+from attrveil.core.progress import progress
+from attrveil.features.backbone import BackboneOptions, choose_backbone
+from attrveil.features.featuriser import featurise
+from attrveil.study.spec import DataSpec, HiderOptions, Ratio, Spec
 from attrveil.study.store import TRIAL_FORMAT
-from attrveil.workflows.options import OPTIONS, Request
+from attrveil.workflows.options import MODEL_TERMS, OPTIONS, Options, Request
+from attrveil.workflows.workspace import open_workspace
+
+_ALWAYS_HASHED = "budget_covers_pooling"  # the keys of format 1 hold it, set or not
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A pair's rows without their inputs, which pairs share."""
+
+    data: Dataset
+    settings: AuditSettings
+    doubts: tuple[Doubt, ...]
+
+
+@dataclass(eq=False)
+class RawInputs:
+    """Inputs as they were read."""
+
+    raw: Inputs
+    backbone: BackboneOptions
+
+    @cached_property
+    def digest(self) -> str:
+        columns = list(self.raw.values) if self.raw.kind == "table" else None
+        prepared = vars(self.backbone)
+        if self.raw.kind in ("images", "text") and self.backbone.backbone != "none":
+            # The revision stands for the weights, whatever they are called and wherever they are.
+            prepared = vars(replace(choose_backbone(self.raw.kind, self.backbone), name=""))
+        return digest(self.raw.kind, columns, prepared, input_digests(self.raw))
+
+    def as_arrays(
+        self, device: torch.device, executor: Executor | None
+    ) -> tuple[Inputs, list[str]]:
+        """Inputs that need no files and no backbone, and the warnings from making them."""
+        if self.raw.kind not in ("images", "text"):
+            return self.raw, []
+        # Each trial standardises again on its own training rows, which undoes this scaling.
+        rows = np.arange(len(self.raw))
+        featuriser, x = featurise(self.raw, rows, self.backbone, device, executor)
+        return Inputs("vectors", x), list(featuriser.warnings)
+
+
+@dataclass(frozen=True, eq=False)
+class AttributePair:
+    """One attribute pair of one data set."""
+
+    dataset: str
+    keep: str
+    hide: str
+    labels: Labels = field(repr=False)
+    inputs: RawInputs = field(repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of everything in the data that a trial's figures depend on. Paths are no part of it."""
+        data, settings = self.labels.data, self.labels.settings
+        attributes = (*data.keep, *data.hide)
+        return digest(
+            self.inputs.digest,
+            [len(data.keep), *((each.name, each.classes) for each in attributes)],
+            [settings.view, settings.metric, getattr(settings, _ALWAYS_HASHED)],
+            *(each.codes for each in attributes),
+            data.groups,
+            data.is_test,
+            # These count only where they apply, so that the keys of format 1 still hold.
+            *(each.kind for each in data.gaps),
+            *(part for each in data.expose for part in (each.name, each.codes)),
+            *(name for name in MODEL_TERMS if name != _ALWAYS_HASHED and getattr(settings, name)),
+            *(
+                (each.binned_unasked, hashlib.sha256(each.amounts.astype("<f8").data).hexdigest())
+                for each in (*attributes, *data.expose)
+                if each.amounts is not None
+            ),
+        )
+
+
+def read_pairs(spec: Spec) -> list[AttributePair]:
+    """Every pair is opened before anything trains, so that a wrong name is refused at once."""
+    pairs = []
+    n_pairs = sum(len(each.pairs) for each in spec.datasets)
+    with progress(f"{spec.n_trials:,} trials: reading the data", n_pairs) as advance:
+        for dataset in spec.datasets:
+            sources: dict[str, RawInputs] = {}
+            for keep, hide in dataset.pairs:
+                try:
+                    pairs.append(_read_pair(dataset, keep, hide, sources))
+                except InputError as error:
+                    raise InputError(f"Data set '{dataset.name}': {error}") from error
+                advance(1)
+    return pairs
+
+
+def digest(*parts: Any) -> str:
+    """Of JSON values and arrays."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            part = hashlib.sha256(part.astype("<u8").tobytes()).hexdigest()
+        hashed.update(json.dumps(part, sort_keys=True).encode() + b"\n")
+    return hashed.hexdigest()[:32]
+
+
+def _read_pair(
+    dataset: DataSpec, keep: tuple[str, ...], hide: tuple[str, ...], sources: dict[str, RawInputs]
+) -> AttributePair:
+    options = cast(Options, {**dataset.options, "device": "cpu"})
+    workspace = open_workspace(dataset.source, keep, hide, options)
+    data, inputs = workspace.data, workspace.inputs
+    backbone = BackboneOptions(
+        options.get("backbone"), options.get("input_size"), options.get("pooling")
+    )
+    if inputs.kind not in ("images", "text") and backbone != BackboneOptions():
+        raise InputError("`backbone`, `input_size` and `pooling` are for images and text.")
+    # Pairs of a data set have the same inputs if they have the same rows and columns.
+    which = digest(data.source_rows, list(inputs.values) if inputs.kind == "table" else None)
+    return AttributePair(
+        dataset.name,
+        " + ".join(each.name for each in data.keep),
+        " + ".join(each.name for each in data.hide),
+        Labels(replace(data, inputs=None), workspace.settings, workspace.doubts),
+        sources.setdefault(which, RawInputs(inputs, backbone)),
+    )
 
 
 @dataclass(frozen=True)
@@ -24,7 +162,7 @@ class TrialConfig:
     dim: int | None = None
     privacy_weight: float | None = None
     budget: float | None = None
-    options: Options = ()
+    options: HiderOptions = ()
 
     @property
     def request(self) -> Request:

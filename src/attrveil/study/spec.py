@@ -14,8 +14,8 @@ from attrveil.core.errors import InputError, unknown_name
 from attrveil.data.bundled import ADULT_PATH
 from attrveil.data.options import as_names
 from attrveil.hiders.registry import HIDERS
-from attrveil.workflows.method import choose_method
 from attrveil.workflows.options import OPTIONS, Kind, Place, Request, one_of, value_of
+from attrveil.workflows.selecting import choose_method
 
 PROTOCOLS = ("strict", "paper", "paper_then_strict")
 NATURAL = "natural"
@@ -53,7 +53,7 @@ _HIDER_KEYS = {
 }
 _CHOOSING_KEYS = ("method", "output", "dim")  # every trial has a method and a dim of its own
 
-Options = tuple[tuple[str, Any], ...]  # a hider's further keys, if they were given
+HiderOptions = tuple[tuple[str, Any], ...]  # a hider's further keys, if they were given
 PairNames = tuple[tuple[str, ...], tuple[str, ...]]  # the columns to keep, and those to hide
 Ratio = float | tuple[float, ...] | None  # an SR, a ratio of the cells, or the natural rows
 
@@ -72,7 +72,7 @@ class HiderSpec:
     lambdas: tuple[float, ...]
     budgets: tuple[float, ...]
     dim: int | None
-    options: Options
+    options: HiderOptions
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attrveil.auditing.certificate import Certificate, certify_symbols
-from attrveil.auditing.certificate_pooled import certify_pooled
-from attrveil.auditing.certificate_sample import Secret
+from attrveil.auditing.bounds import Secret
+from attrveil.auditing.certificate import Certificate, certify_pooled, certify_symbols
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_CLASSES
 from attrveil.core.split import deal

@@ -5,13 +5,10 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from attrveil.advice.cost import Cost, explain_cost
-from attrveil.advice.forecast import CeilingPoint, ForecastPoint, ScorePoint
-from attrveil.advice.lambda_rule import Advice, Preference, advise_lambda
-from attrveil.advice.price import Price
+from attrveil.advice.diagnosis import Advice, Cost, Preference, advise_lambda, explain_cost
+from attrveil.advice.forecast import CeilingPoint, ForecastPoint, Price, ScorePoint
 from attrveil.auditing.findings import CellTable
-from attrveil.auditing.plan import empty_cell
-from attrveil.auditing.problem import ViewName
+from attrveil.auditing.problem import ViewName, empty_cell
 from attrveil.core.attribute import cell_counts, combine
 from attrveil.core.errors import InputError
 from attrveil.core.estimate import Estimate
@@ -22,8 +19,7 @@ from attrveil.correlation.statistical import association, sr_misleads, statistic
 from attrveil.data.options import Names, as_names
 from attrveil.workflows.forecasting import Probe, label_ceiling
 from attrveil.workflows.options import DEFAULT_BUDGET, Budget, Options, budgets_by_name, one_of
-from attrveil.workflows.provenance import Run
-from attrveil.workflows.result import Result
+from attrveil.workflows.result import Result, Run
 from attrveil.workflows.workspace import FOR_AUDIT, Workspace, open_workspace
 
 _THIN_CELL = 100

@@ -1,6 +1,8 @@
-"""Prepare a family of releases, select one, and audit it."""
+"""`fit`: choose a hider, select a release from its family, audit it, and assemble the model."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from os import PathLike
@@ -9,27 +11,26 @@ from typing import Any, Unpack
 
 from torch import nn
 
-from attrveil.advice.lambda_rule import Preference
+from attrveil.advice.diagnosis import Preference
 from attrveil.auditing.findings import Verdict
 from attrveil.core.atomic import check_folder_target
+from attrveil.core.cache_folder import cache_folder
 from attrveil.core.threads import without_spinning
 from attrveil.data.options import Names, as_names
 from attrveil.model.about import About
 from attrveil.model.model import Model
-from attrveil.workflows.fit_result import FitResult, FurtherBudget, frontier_of, with_its_cost
+from attrveil.workflows.fit_result import (
+    FitResult,
+    FurtherBudget,
+    frontier_of,
+    usefulness_of,
+    with_its_cost,
+)
 from attrveil.workflows.fitting import Audited, Fitting
 from attrveil.workflows.forecasting import label_ceiling
-from attrveil.workflows.method import build_hider, choose_method, knob_name
-from attrveil.workflows.options import (
-    MODEL_TERMS,
-    Budget,
-    Options,
-    Request,
-)
-from attrveil.workflows.refits import refit_warnings
-from attrveil.workflows.selecting import select
+from attrveil.workflows.options import MODEL_TERMS, Budget, Options, Request
+from attrveil.workflows.selecting import build_hider, choose_method, knob_name, select
 from attrveil.workflows.workspace import Workspace, open_workspace
-from attrveil.workflows.worth import usefulness_of
 
 
 @without_spinning("blas")
@@ -175,3 +176,29 @@ def _about(
         unknown=list(as_names(workspace.options.get("unknown"))),
         **{name: getattr(settings, name) for name in MODEL_TERMS},
     )
+
+
+def refit_warnings(
+    data_digest: str, hidden: Iterable[str], budgets: Iterable[float], settings: Sequence[object]
+) -> list[str]:
+    """Record this fit, as an empty file for each budget, in a folder named by a digest."""
+    mine = {f"{each:g} {_digest(settings)}" for each in budgets}
+    earlier: set[str] = set()
+    with contextlib.suppress(OSError):  # a fit does not need a cache that can be written
+        folder = cache_folder("budgets") / _digest([data_digest, *sorted(hidden)])
+        folder.mkdir(exist_ok=True)
+        earlier = {each.name.split()[0] for each in folder.iterdir() if each.name not in mine}
+        for name in mine:
+            (folder / name).touch()
+    if not earlier:
+        return []
+    return [
+        "These rows were also fitted with other settings, at a budget of "
+        f"{', '.join(sorted(earlier))}. Each fit has a 5% chance of its own to be wrong, so "
+        "picking among them weakens the 95%. To compare budgets under one 95%, pass them to "
+        "--also-certify."
+    ]
+
+
+def _digest(parts: Iterable[object]) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:32]

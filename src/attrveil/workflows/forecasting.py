@@ -1,4 +1,4 @@
-"""Set a family of symbols against the rows that will certify it, and foresee the outcome."""
+"""Set a family of symbols against the rows that will certify it, and forecast the outcome."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,26 +11,25 @@ from attrveil.advice.forecast import (
     CeilingPoint,
     ForecastPoint,
     LabelForecaster,
+    Price,
     ScoreForecaster,
     ScorePoint,
     ceiling,
+    price_of,
 )
-from attrveil.advice.price import Price, price_of
 from attrveil.auditing.auditor import Auditor
 from attrveil.auditing.problem import ProblemKey, ViewName
 from attrveil.core import limits
 from attrveil.core.attribute import MISSING, cell_counts, combine
 from attrveil.core.seeds import child_rng
 from attrveil.core.split import TEST_SHARE
-from attrveil.hiders.base import Family
-from attrveil.hiders.code.effort import QUICK
-from attrveil.hiders.code.family import CodeFamily
-from attrveil.hiders.code.hider import CodeHider, ScoreHider
+from attrveil.hiders.base import Family, SymbolFamily
+from attrveil.hiders.code.crossfit import QUICK
+from attrveil.hiders.code.hider import CodeFamily, CodeHider, ScoreHider
 from attrveil.hiders.code.objective import Label
-from attrveil.hiders.symbols import SymbolFamily
-from attrveil.selection.sequences import Designer
+from attrveil.selection.sequences import FixedSequences
 from attrveil.selection.targets import share_to_certify, targets_of
-from attrveil.workflows.learning import TrainingData, training_data
+from attrveil.workflows.fitting import TrainingData, training_data
 from attrveil.workflows.options import DEFAULT_BUDGET
 from attrveil.workflows.workspace import FOR_AUDIT, Workspace
 
@@ -44,45 +43,49 @@ def certifying_share(workspace: Workspace) -> float:
     if workspace.split_is_given:
         return TEST_SHARE
     hidden = [*hide, combine(hide)] if len(hide) > 1 else hide
-    # A person's rows are worth more than one row, and less than as many people.
-    worth = 1.0 if data.groups is None else (len(np.unique(data.groups)) / len(data)) ** 0.75
+    # A person's rows count for more than one row, and less than as many people.
+    effective = 1.0 if data.groups is None else (len(np.unique(data.groups)) / len(data)) ** 0.75
     if workspace.settings.view == "beyond_target" and data.keep:
-        return share_to_certify([cell_counts(combine(data.keep), each) * worth for each in hidden])
-    return share_to_certify([each.counts() * worth for each in hidden])
+        return share_to_certify(
+            [cell_counts(combine(data.keep), each) * effective for each in hidden]
+        )
+    return share_to_certify([each.counts() * effective for each in hidden])
 
 
-def designer_of(
+def sequences_of(
     family: SymbolFamily,
     auditor: Auditor,
     rows: np.ndarray,
     view: ViewName,
     budgets: Mapping[str, float],
     n_test: float,
-) -> Designer:
-    """The family learnt from `rows`. Of the test rows, the designer is told only how many."""
+) -> FixedSequences:
+    """The family learnt from `rows`. Of the test rows, the sequences are told only how many."""
     targets = targets_of(
         auditor.plan.problems, view, auditor.data.groups, auditor.settings, budgets
     )
-    return Designer.of(family, [each.on(rows) for each in targets], n_test / len(np.unique(rows)))
+    return FixedSequences.of(
+        family, [each.on(rows) for each in targets], n_test / len(np.unique(rows))
+    )
 
 
 def forecaster_of(
-    family: Family, designer: Designer, auditor: Auditor, rows: np.ndarray, view: ViewName
+    family: Family, sequences: FixedSequences, auditor: Auditor, rows: np.ndarray, view: ViewName
 ) -> Forecaster | None:
     if not isinstance(family, CodeFamily):
         return None
     groups = None if auditor.data.groups is None else auditor.data.groups[rows]
     if not isinstance(family.objective, Label):
-        return ScoreForecaster(family, designer, groups)
+        return ScoreForecaster(family, sequences, groups)
     keys = [ProblemKey(view, "keep", each.name) for each in auditor.data.keep]
     return LabelForecaster(
-        family, designer, [auditor.plan.problems[k].take(rows) for k in keys], groups
+        family, sequences, [auditor.plan.problems[k].take(rows) for k in keys], groups
     )
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """A quick, rough code, which foretells what `fit` would reach."""
+    """A quick, rough code, which forecasts what `fit` would reach."""
 
     workspace: Workspace
     learnt: TrainingData
@@ -112,14 +115,14 @@ class Probe:
 
     def utility_with_enough_rows(self, view: ViewName) -> float | None:
         found = self._of_label(view)
-        return found.utility(found.designer.at(DEFAULT_BUDGET).unlimited) if found else None
+        return found.utility(found.sequences.at(DEFAULT_BUDGET).unlimited) if found else None
 
     def score_forecast(self) -> tuple[ScorePoint, ...]:
         return self._score.points() if isinstance(self._score, ScoreForecaster) else ()
 
     def price(self, output: str) -> Price | None:
         found = self._score if output == "score" else self._of_label(self.workspace.settings.view)
-        return price_of(found.designer, found.utility, len(self.workspace.data)) if found else None
+        return price_of(found.sequences, found.utility, len(self.workspace.data)) if found else None
 
     @cached_property
     def _auditor(self) -> Auditor:
@@ -144,8 +147,8 @@ class Probe:
         family, rows = self._label, self.learnt.rows
         if (view, kind) != ("overall", CodeHider):
             family = self._hider(kind, view).prepare(self.learnt.task, (), QUICK, family.fit)
-        designer = designer_of(family, self._auditor, rows, view, self.budgets, self.n_test)
-        return forecaster_of(family, designer, self._auditor, rows, view)
+        sequences = sequences_of(family, self._auditor, rows, view, self.budgets, self.n_test)
+        return forecaster_of(family, sequences, self._auditor, rows, view)
 
     def _hider(self, kind: type[CodeHider], view: ViewName) -> CodeHider:
         settings, device = self.workspace.settings, str(self.workspace.device)

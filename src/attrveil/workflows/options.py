@@ -17,7 +17,7 @@ from attrveil.data.options import Names, SourceOptions
 if TYPE_CHECKING:
     from torch import nn
 
-    from attrveil.advice.lambda_rule import Preference
+    from attrveil.advice.diagnosis import Preference
 
 Budget = float | Mapping[str, float]
 DEFAULT_BUDGET = 0.05
@@ -44,7 +44,7 @@ class Option:
     name: str = ""  # that of the field that it annotates
 
 
-# How to read the data. `SourceOptions` has their types, beside the code that reads files.
+# How to read the data. `SourceOptions` has their types, next to the code that reads files.
 _SOURCE = {
     "features": Option("path", "Vectors or windows: a file, or a list column.", "Inputs", "X.npy"),
     "text": Option("text", "A column of texts.", "Inputs", "COL"),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from attrveil.auditing.findings import Findings
-from attrveil.auditing.usefulness.vectors import VectorUsefulness, vector_usefulness
+from attrveil.auditing.usefulness import VectorUsefulness, vector_usefulness
 from attrveil.auditing.verdict import holds
 from attrveil.core.atomic import check_file_targets
 from attrveil.core.dataset import Dataset, Inputs
@@ -24,7 +24,6 @@ from attrveil.exact.utility import KeptUtility, kept_utility
 from attrveil.exact.vector_rows import VectorRows
 from attrveil.nn.device import resolve_device
 from attrveil.workflows.options import Budget, budgets_by_name, one_of
-from attrveil.workflows.provenance import Run, describe_run
 from attrveil.workflows.release_files import (
     Released,
     check_formats,
@@ -33,7 +32,7 @@ from attrveil.workflows.release_files import (
 )
 from attrveil.workflows.release_scope import Scope, against, next_steps, not_covered, prepare
 from attrveil.workflows.release_source import Source, read_source
-from attrveil.workflows.result import Result
+from attrveil.workflows.result import Result, Run, describe_run
 
 DEFAULT_BUDGET = 0.05
 

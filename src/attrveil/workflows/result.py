@@ -1,13 +1,32 @@
-"""What every result can do."""
+"""What every result can do, and its record of what is needed to repeat the run.
 
+Files are named without their folders.
+"""
+
+import hashlib
+import json
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
 
 from attrveil.core.atomic import RESULT_FILE, atomic_file, atomic_folder
+from attrveil.core.dataset import Dataset
+from attrveil.core.digests import content_digest, digest_of_dataset, digest_of_inputs
 from attrveil.core.jsonable import json_text, jsonable
+from attrveil.data.array_files import split_name
 
 RESULT_FORMAT = 1
+
+_SOURCES = ("features", "images", "released", "model", "encoder", "backbone")
 
 
 class Result:
@@ -48,3 +67,78 @@ class Result:
         from attrveil.report.page import render_inline
 
         return render_inline(self.to_dict())
+
+
+@dataclass(frozen=True)
+class Run:
+    data: str
+    rows: int
+    labels_digest: str  # the same for the same labels in the same order
+    arguments: dict[str, Any]
+    device: str
+    versions: dict[str, str]
+    digests: dict[str, str] = field(default_factory=dict)
+    date: str = field(default_factory=lambda: datetime.now(UTC).date().isoformat(), compare=False)
+
+    def with_digest(self, name: str, made: Any) -> Self:
+        """Also name what the run made: a model, a file, a DataFrame or an array."""
+        return replace(self, digests=self.digests | _digests({name: made}))
+
+
+def describe_run(source: Any, data: Dataset, arguments: Mapping[str, Any], device: str) -> Run:
+    labels = (*data.keep, *data.hide, *data.expose)
+    digest = hashlib.sha256(b"".join(each.codes.tobytes() for each in labels))
+    packages = ("attrveil", "torch", "numpy", "scipy", "scikit-learn", "pandas")
+    return Run(
+        data=_described(source),
+        rows=len(data),
+        labels_digest=digest.hexdigest()[:16],
+        arguments={
+            name: _described(value) if name in _SOURCES else jsonable(value)
+            for name, value in {"seed": 0, **arguments}.items()
+            if value is not None and value is not False
+        },
+        device=device,
+        versions={
+            "python": platform.python_version(),
+            **{name: version(name) for name in packages},
+        },
+        digests=_digests_of_sources(source, data, arguments),
+    )
+
+
+def _digests_of_sources(source: Any, data: Dataset, arguments: Mapping[str, Any]) -> dict[str, str]:
+    digests = {"data": _file_digest(source) or digest_of_dataset(data)}
+    for name in ("features", "images"):
+        if (given := arguments.get(name)) is not None and data.inputs is not None:
+            digests[name] = _file_digest(given) or digest_of_inputs(data.inputs)
+    return digests | _digests({name: arguments.get(name) for name in ("released", "model")})
+
+
+def _digests(things: Mapping[str, Any]) -> dict[str, str]:
+    """Of those that have one. Another library's model, for one, has none."""
+    found = {name: _file_digest(each) or _other_digest(each) for name, each in things.items()}
+    return {name: digest for name, digest in found.items() if digest}
+
+
+def _file_digest(source: Any) -> str | None:
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path, _ = split_name(source)
+    return content_digest(path) if path.is_file() else None
+
+
+def _other_digest(thing: Any) -> str | None:
+    if isinstance(thing, str | os.PathLike):
+        manifest = Path(thing) / "manifest.json"
+        return json.loads(manifest.read_bytes())["checksum"] if manifest.is_file() else None
+    if isinstance(thing, np.ndarray | pd.DataFrame | pd.Series | list):
+        return content_digest(pd.DataFrame(thing) if isinstance(thing, list) else thing)
+    return getattr(thing, "checksum", None)
+
+
+def _described(source: Any) -> str:
+    if isinstance(source, str | os.PathLike):
+        exists = split_name(source)[0].exists()
+        return Path(source).name if exists else str(source)  # a hub name stays whole
+    return f"{type(source).__name__} in memory"

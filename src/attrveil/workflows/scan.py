@@ -1,6 +1,7 @@
 """A bias check of a whole data set: every pair of attributes, and what follows from their FR.
 
-A scan of labels alone loads neither PyTorch nor scikit-learn, so those imports wait until needed.
+`affinity` gives the measures of task relatedness that the paper sets FR against. A scan of labels
+alone loads neither PyTorch nor scikit-learn, so those imports wait until needed.
 """
 
 from collections.abc import Sequence
@@ -8,21 +9,27 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
+import pandas as pd
 
 from attrveil.core.attribute import Attribute
 from attrveil.core.column_names import find_column, listed
 from attrveil.core.dataset import Dataset
 from attrveil.core.errors import InputError
-from attrveil.correlation.hiding_cost import HidingCost, hiding_costs
-from attrveil.correlation.pairs import THIN_CELL_ROWS, Pair, ranked_pairs
-from attrveil.correlation.rare_classes import pool_rare_classes
-from attrveil.correlation.resampling import independence_weights
+from attrveil.correlation.pairs import (
+    THIN_CELL_ROWS,
+    HidingCost,
+    Pair,
+    hiding_costs,
+    pool_rare_classes,
+    ranked_pairs,
+)
+from attrveil.correlation.statistical import independence_weights
 from attrveil.data.options import as_names
 from attrveil.data.partitions import require_both_sides
 from attrveil.data.source import SourceOptions, load_labels
 from attrveil.features.moments import MIN_PEOPLE
-from attrveil.workflows.provenance import Run, describe_run
-from attrveil.workflows.result import Result
+from attrveil.workflows.options import one_of
+from attrveil.workflows.result import Result, Run, describe_run
 
 if TYPE_CHECKING:
     from attrveil.correlation.autoencoder import Dependence
@@ -31,6 +38,9 @@ if TYPE_CHECKING:
 
 MAX_FR_HEADS = 20_000  # about 140 attributes of two classes
 _FEW_ROWS_FOR_FR = 1_000
+
+_OF_LABELS = ("cramers_v", "pearson")
+_OF_INPUTS = ("gradient_affinity", "transfer_affinity", "pairwise_gain")
 
 
 @dataclass(frozen=True)
@@ -205,8 +215,7 @@ def _scan_inputs(
     """The FR matrix of the training rows, the task groups that it suggests, and warnings."""
     from attrveil.correlation.autoencoder import disentangle
     from attrveil.correlation.feature_reliability import fr_matrix
-    from attrveil.correlation.multitask import hold_out
-    from attrveil.correlation.task_groups import check_groups, propose_groups
+    from attrveil.correlation.task_groups import check_groups, hold_out, propose_groups
     from attrveil.features.featuriser import featurise
     from attrveil.nn.device import resolve_device
 
@@ -240,3 +249,34 @@ def _scan_inputs(
             f"FR and the task groups rest on only {len(train)} rows, so they are rough."
         )
     return FRMatrix(names, matrix, latent.dependence, len(train)), groups, warnings
+
+
+def affinity(
+    data: Any,
+    measure: str,
+    *,
+    columns: Sequence[str] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    **source: Unpack[SourceOptions],
+) -> pd.DataFrame:
+    """One measure for every pair of `columns`, on the training rows, laid out like FR's matrix."""
+    from attrveil.correlation import rivals
+    from attrveil.features.featuriser import BackboneOptions, featurise
+    from attrveil.nn.device import resolve_device
+
+    measure = one_of("measure", measure, _OF_LABELS + _OF_INPUTS)
+    dataset = load_labels(data, columns, with_inputs=measure in _OF_INPUTS, **source)
+    if dataset.is_test is not None:
+        dataset = dataset.take(np.flatnonzero(~dataset.is_test))
+    if measure in _OF_LABELS:
+        matrix = getattr(rivals, measure)(dataset.expose)
+    elif dataset.inputs is None or dataset.inputs.kind == "windows":
+        raise InputError(f"{measure} needs inputs. Give a table, vectors, text or images.")
+    else:
+        on = resolve_device(device)
+        _, x = featurise(dataset.inputs, np.arange(len(dataset)), BackboneOptions(), on)
+        held_out_by = {} if measure == "gradient_affinity" else {"groups": dataset.groups}
+        matrix = getattr(rivals, measure)(x, dataset.expose, seed, on, **held_out_by)
+    names = [each.name for each in dataset.expose]
+    return pd.DataFrame(matrix, index=names, columns=names)

@@ -1,33 +1,40 @@
-"""Choose a release from a hider's family: calibrate it, search for it, or take the knob given."""
+"""From what the user asked for to a hider, and from its family to a release.
 
+A release is calibrated on the test rows, searched for on validation rows, or taken at a setting.
+"""
+
+import inspect
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from attrveil.advice.forecast import ForecastPoint, LabelForecaster
-from attrveil.advice.price import price_from_labels, price_of
+from attrveil.advice.forecast import ForecastPoint, LabelForecaster, price_from_labels, price_of
 from attrveil.auditing.certificate import ERROR
+from attrveil.core import limits
 from attrveil.core.attribute import combine
+from attrveil.core.errors import InputError
 from attrveil.core.progress import progress
-from attrveil.hiders.base import Hider
-from attrveil.hiders.symbols import SymbolFamily
+from attrveil.hiders.base import Hider, SymbolFamily
+from attrveil.hiders.registry import DEFAULTS, HIDERS, PAPERS
 from attrveil.selection.calibrate import calibrate
+from attrveil.selection.choice import validate
 from attrveil.selection.targets import targets_of
-from attrveil.selection.validate import validate
 from attrveil.workflows.diagnose import advice_for, relation
 from attrveil.workflows.fitting import Fitting, Selected
 from attrveil.workflows.forecasting import (
     certifying_share,
-    designer_of,
     forecaster_of,
     label_ceiling,
     quick_forecast,
+    sequences_of,
 )
-from attrveil.workflows.method import LAMBDA
-from attrveil.workflows.options import DEFAULT_BUDGET, Request, budgets_by_name
+from attrveil.workflows.options import DEFAULT_BUDGET, OPTIONS, Request, budgets_by_name, one_of
 from attrveil.workflows.workspace import FOR_VECTORS, Workspace
+
+MAX_FURTHER_BUDGETS = 9
+LAMBDA = "privacy_weight"
 
 _log = logging.getLogger("attrveil")
 
@@ -36,6 +43,93 @@ Budgets = Mapping[str, float]
 Selection = tuple[Fitting, list[Selected]]  # a release for each of the budgets asked for
 
 _FOR_CALIBRATION = (1.0, 0.0, 0.0)  # the test rows make the choice, so the hider gets all the rest
+
+
+def choose_method(request: Request, keeps: bool, protocol: str | None) -> tuple[str, str]:
+    """The hider's name and why it was taken. Options that it cannot use are refused."""
+    method = one_of("method", request.method, ("auto", *HIDERS))
+    output = request.output and one_of("output", request.output, tuple(DEFAULTS))
+    if method != "auto":
+        hider, reason = HIDERS[method], "you asked for it"
+    elif _sets_papers_options(request) or protocol == "paper":
+        hider, reason = PAPERS, "lambda, an encoder and the paper's protocol belong to it"
+    elif output:
+        hider, reason = DEFAULTS[output], f"you asked for a {output}"
+    elif keeps and request.dim is None:
+        hider = DEFAULTS["label"]
+        reason = "there is an attribute to keep, and no --dim was asked for"
+    else:
+        hider = DEFAULTS["vector"]
+        reason = "a --dim was asked for" if keeps else "no attribute to keep was named"
+    _check(hider, request, keeps, output)
+    return hider.name, f"The {hider.name} hider was used because {reason}."
+
+
+def build_hider(method: str, request: Request, workspace: Workspace) -> Hider:
+    settings = workspace.settings
+    offered = {
+        **{name: getattr(request, name) for name, each in OPTIONS.items() if each.for_hider},
+        "encoder": request.encoder,
+        "view": settings.view,
+        "metric": settings.metric,
+        "random_state": settings.seed,
+        "device": str(workspace.device),
+    }
+    hider = HIDERS[method]
+    return hider(**{k: v for k, v in offered.items() if _takes(hider, k) and v is not None})
+
+
+def knob_name(hider: Hider) -> str:
+    """As the user knows it."""
+    return "lambda" if hider.setting_name == LAMBDA else hider.setting_name
+
+
+def _sets_papers_options(request: Request) -> bool:
+    return request.privacy_weight is not None or request.encoder is not None
+
+
+def _takes(hider: type[Hider], option: str) -> bool:
+    return option in inspect.signature(hider).parameters
+
+
+def _check(hider: type[Hider], request: Request, keeps: bool, output: str | None) -> None:
+    name, vectors = hider.name, DEFAULTS["vector"].name
+    if (request.privacy_weight is not None and hider.setting_name != LAMBDA) or (
+        request.encoder is not None and not _takes(hider, "encoder")
+    ):
+        raise InputError(
+            f"Only the {PAPERS.name} hider has a lambda or an encoder. Give the {name} hider a "
+            "budget with --max-advantage."
+        )
+    if output and output != hider.output:
+        raise InputError(
+            f"The {name} hider releases a {hider.output}, not a {output}. Leave out --output, or "
+            "the option that chose this hider."
+        )
+    if hider.needs_target and not keeps:
+        raise InputError(
+            f"The {name} hider needs an attribute to keep. Give --keep, or --method {vectors}."
+        )
+    if request.dim is not None and not _takes(hider, "dim"):
+        chooser = "--output" if request.output else "--method"
+        raise InputError(f"The {name} hider sets its own width. Leave out --dim or {chooser}.")
+    if request.dim is not None and not 1 <= request.dim <= limits.MAX_DIM:
+        raise InputError(f"--dim is {request.dim}. Give a number from 1 to {limits.MAX_DIM}.")
+    if request.privacy_weight is not None and not 0 <= request.privacy_weight <= 1:
+        raise InputError(f"--lambda is {request.privacy_weight}. Give a number from 0 to 1.")
+    if request.hidden_known and not hider.can_use_hidden:
+        raise InputError(
+            f"The {name} hider cannot use the hidden column. Leave out --hidden-known or --method."
+        )
+    if request.also_certify and not hider.few_symbols:
+        raise InputError("--also-certify is for a label or a score, which are certified.")
+    if len(request.also_certify or ()) > MAX_FURTHER_BUDGETS:
+        raise InputError(f"--also-certify takes at most {MAX_FURTHER_BUDGETS} budgets.")
+    if request.useful_for and hider.output != "vector":
+        raise InputError(
+            f"--useful-for is for a vector. To see what a {hider.output} tells of other columns, "
+            "name them in --expose."
+        )
 
 
 def select(hider: Hider, request: Request, workspace: Workspace, with_forecast: bool) -> Selection:
@@ -111,13 +205,15 @@ def _calibrated(
     selected: list[Selected] = []
     rows = np.concatenate([learnt.rows, test])
     for budgets, targets in zip(all_budgets, all_targets, strict=True):
-        designer = designer_of(family, auditor, learnt.rows, view, budgets, len(test))
-        forecaster = forecaster_of(family, designer, auditor, learnt.rows, view)
-        price = price_of(designer, forecaster.utility, len(data), error) if forecaster else None
+        sequences = sequences_of(family, auditor, learnt.rows, view, budgets, len(test))
+        forecaster = forecaster_of(family, sequences, auditor, learnt.rows, view)
+        price = price_of(sequences, forecaster.utility, len(data), error) if forecaster else None
         if price:
             _log.info(price.explanation)
         with progress("Calibrating on the test rows", 1):
-            choice = calibrate(designer, [each.on(rows) for each in targets], learnt.x[test], error)
+            choice = calibrate(
+                sequences, [each.on(rows) for each in targets], learnt.x[test], error
+            )
         forecast: tuple[ForecastPoint, ...] = selected[0].forecast if selected else ()
         if with_forecast and not selected and isinstance(forecaster, LabelForecaster):
             forecast = forecaster.points(label_ceiling(workspace))

@@ -12,22 +12,20 @@ import pandas as pd
 from torch import nn
 
 from attrveil.advice.forecast import CeilingPoint, ForecastPoint
+from attrveil.auditing.auditor import ValidationScores
 from attrveil.auditing.findings import CellTable, View
-from attrveil.auditing.validator import Probe
 from attrveil.core.atomic import check_folder_target
 from attrveil.core.errors import InputError
 from attrveil.core.progress import progress
 from attrveil.core.threads import without_spinning
 from attrveil.data.options import Names, as_names
 from attrveil.data.sink import write_rows
-from attrveil.selection.choice import FrontierPoint
-from attrveil.selection.validate import frontier_point
+from attrveil.selection.choice import FrontierPoint, frontier_point
 from attrveil.workflows.fitting import Fitting
 from attrveil.workflows.forecasting import label_ceiling, quick_forecast
-from attrveil.workflows.method import build_hider, choose_method, knob_name
 from attrveil.workflows.options import Options, Request
-from attrveil.workflows.provenance import Run
-from attrveil.workflows.result import Result
+from attrveil.workflows.result import Result, Run
+from attrveil.workflows.selecting import build_hider, choose_method, knob_name
 from attrveil.workflows.workspace import open_workspace
 
 MAX_POINTS = 500
@@ -155,7 +153,7 @@ def sweep(
     return result
 
 
-def _gap(found: Probe, view: View) -> float:
+def _gap(found: ValidationScores, view: View) -> float:
     if not found.sound or found.target_accuracy is None:
         return -np.inf
     recipient = found.target_accuracy.above(view.kept[0].chance).value

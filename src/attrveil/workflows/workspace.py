@@ -1,4 +1,7 @@
-"""The rows of one run: read, checked, split and turned into features, once."""
+"""The rows of one run: read, checked, split and turned into features, once.
+
+People, and copies of a row, are kept from being on both sides of the split.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -8,21 +11,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from attrveil.auditing.auditor import Auditor, AuditSettings
+from attrveil.auditing.auditor import Auditor
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.panel import AllPredictions
+from attrveil.auditing.problem import AuditSettings
 from attrveil.core.attribute import combine
-from attrveil.core.dataset import Dataset, Inputs
+from attrveil.core.dataset import Dataset, Gap, Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.split import TEST_SHARE, Split, draw_test_rows, make_split
 from attrveil.data.options import Names, Reading, as_names
+from attrveil.data.repeats import find_repeats
 from attrveil.data.source import load_dataset
 from attrveil.features.featuriser import BackboneOptions, Featuriser, featurise
 from attrveil.nn.device import resolve_device
-from attrveil.workflows.independence import separate
 from attrveil.workflows.options import OPTIONS, Options, source_options, value_of
-from attrveil.workflows.provenance import Run, describe_run
+from attrveil.workflows.result import Run, describe_run
 
 # (fit, attack, validation) shares of the training rows. All leave the same validation rows.
 FOR_VECTORS = (0.5, 0.35, 0.15)
@@ -211,3 +217,52 @@ def _check_split(workspace: Workspace) -> None:
             f"{len(split.train):,} training rows, in these groups, are too few to divide among "
             "the hider, its attackers and validation. Give more rows, or more groups."
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Separated:
+    data: Dataset
+    straddles: Doubt | None  # why the test rows are still not new, if they are not
+
+
+def separate(data: Dataset, repeats: str = "auto", release: Inputs | None = None) -> Separated:
+    """`repeats` may be "copies" or "people". Without inputs, copies show only in the `release`."""
+    warnings, groups, gaps = list(data.warnings), data.groups, data.gaps
+    if (shown := data.inputs or release) is not None and repeats != "people":
+        labels = combine([each.with_missing_class() for each in (*data.keep, *data.hide)]).codes
+        copies, alike = find_repeats(shown, labels, repeats == "copies", shown is release)
+        if copies is not None:
+            warnings.append(
+                f"{len(copies) - len(np.unique(copies)):,} row(s) repeat the inputs of another. "
+                "Copies are kept on one side of the split, and count as one in the intervals."
+                + (" If they are different people, pass --repeats people." * (repeats == "auto"))
+            )
+            groups = copies if groups is None else _merged(groups, copies)
+        elif alike > 0.5 and groups is None and repeats == "auto" and shown is data.inputs:
+            sentence = (
+                f"{alike:.0%} of the rows equal an earlier one, and were taken for different "
+                "people. If they are copies, pass --repeats copies or --group."
+            )
+            gaps = (*gaps, Gap("", sentence))
+    data = replace(data, groups=groups, warnings=tuple(warnings), gaps=gaps)
+    if groups is None or data.is_test is None:
+        return Separated(data, None)
+    both = np.isin(groups, groups[data.is_test]) & ~data.is_test
+    if not both.any():
+        return Separated(data, None)
+    count = len(np.unique(groups[both]))
+    who = "1 person or repeated row is" if count == 1 else f"{count:,} people or repeated rows are"
+    found = f"{who} on both sides of the split"
+    if both.sum() > np.sum(~data.is_test) / 2:
+        reason = f"{found}, so the figures say nothing of new people."
+        return Separated(data, Doubt(reason, "Split by person, or leave out --split."))
+    warnings.append(f"{found}. Their {both.sum():,} training rows are left out.")
+    return Separated(replace(data.take(np.flatnonzero(~both)), warnings=tuple(warnings)), None)
+
+
+def _merged(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """People who share a copied row become one group."""
+    offset = groups.max() + 1
+    size = offset + copies.max() + 1
+    links = sparse.coo_array((np.ones(len(groups)), (groups, offset + copies)), shape=(size, size))
+    return connected_components(links, directed=False)[1][groups].astype(np.int64)

@@ -1,1 +1,1 @@
-"""One module a command. Each imports its workflow only when it runs, so --help is quick."""
+"""The commands. Each imports its workflow only when it runs, so --help is quick."""

@@ -8,8 +8,8 @@ import typer
 import attrveil
 from attrveil.cli import options as opt
 from attrveil.cli.console import running
-from attrveil.cli.finish import finish
 from attrveil.cli.options import INPUTS, LEARNING
+from attrveil.cli.summaries import finish
 from attrveil.core.atomic import check_file_targets
 
 _FOR_RAW_INPUTS = {

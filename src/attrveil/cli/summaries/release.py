@@ -1,9 +1,8 @@
 """The decision on an exact release, then what changed and what each attack found."""
 
-from attrveil.cli.console import say
-from attrveil.cli.summaries.parts import print_decision, print_table
+from attrveil.cli.console import print_decision, print_table, say
 from attrveil.report.commands.release import attack_rows
-from attrveil.report.wording import Json, figure
+from attrveil.report.decision import Json, figure
 
 _SHOWN_COLUMNS = 20
 

@@ -1,4 +1,11 @@
-"""Fit the posterior so that every row also gets a prediction from models that never saw it."""
+"""Fit the posterior so that every row also gets a prediction from models that never saw it.
+
+A linear model, a network and boosted trees are weighed by their held-out loss, which calibrates
+them too. `stages.codebook` lays out the logits.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,20 +15,71 @@ from attrveil.core.attribute import Attribute, cell_codes
 from attrveil.core.progress import progress
 from attrveil.core.seeds import child_seed
 from attrveil.core.split import deal
-from attrveil.hiders.code.blend import Blend, blend
 from attrveil.hiders.code.boosting import WIDE, Booster, mean_forest
-from attrveil.hiders.code.effort import Effort
-from attrveil.hiders.code.posterior import log_joint
-from attrveil.nn.classifier import fit_logistic, train_stack, whitening
 from attrveil.nn.network import freeze
-from attrveil.nn.stack import StackedMLP, linear_layer
+from attrveil.nn.stack import StackedMLP, fit_logistic, linear_layer, train_stack, whitening
+from attrveil.stages.codebook import Posterior
 from attrveil.stages.forest import Forest
 from attrveil.stages.network import Network
-from attrveil.stages.posterior import Posterior
+
+_MANY_ROWS = 8_000
 
 _MAX_TREE_LOGITS = 40  # boosting grows a tree per logit per step
 _NEGLIGIBLE = 0.08  # a model with less weight than this in the blend is dropped
 _WORTHWHILE = 0.01  # trees are slow, so they must lower the loss by this share
+
+
+@dataclass(frozen=True)
+class Effort:
+    most_folds: int
+    tries_every_model: bool  # if not, narrow inputs get trees and wide ones a network
+    network_epochs: int
+    tree_rate: float
+    regions: int
+
+    def folds(self, rows: int) -> int:
+        """With many rows, a model loses little by learning from two thirds of them."""
+        return self.most_folds if rows < _MANY_ROWS else 3
+
+
+THOROUGH = Effort(5, True, network_epochs=6, tree_rate=0.2, regions=600)
+QUICK = Effort(3, False, network_epochs=4, tree_rate=0.45, regions=250)
+
+
+class Blend(NamedTuple):
+    weights: dict[str, np.ndarray]  # for each model, one weight a logit, equal within a factor
+    bias: np.ndarray
+    loss: float
+
+
+def blend(
+    parts: dict[str, np.ndarray], kept: Attribute, hidden: Attribute, rows: np.ndarray
+) -> Blend:
+    n_kept, n_logits = kept.n_classes, kept.n_classes * (1 + hidden.n_classes)
+    rows = rows[:: 1 + len(rows) * n_logits // 1_000_000]
+    logits = torch.tensor(np.stack([part[rows].T for part in parts.values()]))
+    cells, labels = (
+        torch.tensor(each[rows])[None] for each in (cell_codes(kept, hidden), kept.codes)
+    )
+    factor = (torch.arange(n_logits) >= n_kept).long()
+    roots = torch.full((len(parts), 2), len(parts) ** -0.5, requires_grad=True)
+    bias = torch.zeros(n_logits, requires_grad=True)
+    optimiser = torch.optim.LBFGS([roots, bias], max_iter=30, line_search_fn="strong_wolfe")
+
+    @torch.enable_grad()
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        blended = (logits * roots.square()[:, factor, None]).sum(0) + bias[:, None]
+        of_kept, of_hidden = log_factors(blended, n_kept)
+        fit = of_kept.gather(0, labels).mean() + of_hidden.flatten(0, 1).gather(0, cells).mean()
+        # The penalty keeps separable data from driving the weights to infinity.
+        value = (roots.pow(4).sum() + 0.1 * bias.square().sum()) / len(rows) - fit
+        value.backward()
+        return value.detach()
+
+    optimiser.step(loss)
+    weights = roots.detach().square()[:, factor].numpy()
+    return Blend(dict(zip(parts, weights, strict=True)), bias.detach().numpy(), float(loss()))
 
 
 class CrossFit:
@@ -176,3 +234,15 @@ class CrossFit:
 
     def _blend(self, parts: dict[str, np.ndarray], rows: np.ndarray) -> Blend:
         return blend(parts, self.kept, self.hidden, rows)
+
+
+def log_factors(logits: Tensor, n_kept: int) -> tuple[Tensor, Tensor]:
+    """From (..., logits, rows): log Pr(kept) and log Pr(hidden | kept), with rows last."""
+    kept, hidden = logits[..., :n_kept, :], logits[..., n_kept:, :]
+    return kept.log_softmax(-2), hidden.unflatten(-2, (n_kept, -1)).log_softmax(-2)
+
+
+def log_joint(logits: Tensor, n_kept: int) -> Tensor:
+    """From (..., logits, rows) to (..., cells, rows), with cells in kept-major order."""
+    kept, hidden = log_factors(logits, n_kept)
+    return (kept.unsqueeze(-2) + hidden).flatten(-3, -2)

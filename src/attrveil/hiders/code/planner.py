@@ -1,19 +1,177 @@
-"""From regions of cross-fitted rows to the best map at any aim."""
+"""From cross-fitted rows to the best map at any aim.
+
+The rows are grouped into small regions of like chances, and a linear programme sends regions to
+symbols so as to gain most within the aims. The best attacker's score is the sum, over symbols and
+strata, of the heaviest class's weight. Each of those maxima gets a variable of its own, which makes
+the limit on it linear.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy import optimize, sparse
+from sklearn.cluster import KMeans
 
+from attrveil.core.seeds import child_rng
+from attrveil.core.threads import without_spinning
+from attrveil.hiders.base import Aim, Leak, Plan, Planner
 from attrveil.hiders.code.objective import Objective
-from attrveil.hiders.code.programme import Dilution, Limit, solve
-from attrveil.hiders.code.regions import Regions
-from attrveil.hiders.symbols import Aim, Leak, Plan, Planner
+from attrveil.stages.codebook import Atlas, coordinates, log_softmax
+
+_MIN_REGION_ROWS = 8  # a centre is an average, never one row's posterior
+_SAMPLE_ROWS = 15_000
+_DITHER_SCALE = 16  # enough to spread one region's rows, and too little for rounding to move them
+_MAX_WHOLE, _MIN_WHOLE_SHARE = 48, 0.004
+
+_OVERSHOOT_COST = 100.0
+_WHOLE_OVERSHOOT_COST = 6.0  # whole regions cannot hit an aim exactly, and must not strain to
+_MAX_NODES = 100
 
 _TRUST_ROWS = 10  # a cell's measured rates count as much as the model's at this many rows
 _CORRECTIONS = 4
 _SETTLED = 5e-4  # a correction that moves the weights by less than this is the last
 _OVERSHOOT_CHARGE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    atlas: Atlas
+    of_rows: np.ndarray
+    ranks: np.ndarray  # each row's place within its region, from 0 to 1
+    modelled: np.ndarray  # (regions, cells): the share of each cell in each region
+    sizes: np.ndarray  # each region's share of the rows
+    whole: np.ndarray  # large regions of equal inputs, which no function of the inputs can split
+
+    @classmethod
+    def of(
+        cls, log_chances: np.ndarray, x: np.ndarray, objective: Objective, most: int, seed: int
+    ) -> Self:
+        rng, emphasis = child_rng(seed, "regions"), objective.emphasis()
+        sample = rng.permutation(len(x))[:_SAMPLE_ROWS]
+        projection = objective.projection(np.exp(log_softmax(log_chances[sample] + emphasis, 1)))
+        kinds = np.unique(x @ rng.normal(size=x.shape[1]), return_inverse=True)[1]
+        log_chances = _shared_by_equal_rows(log_chances, kinds)
+        centres = _centres(coordinates(log_chances[sample], emphasis, projection), most)
+        direction = rng.normal(size=len(emphasis))
+        dither = (_DITHER_SCALE * direction / np.linalg.norm(direction)).astype(np.float32)
+        atlas = Atlas(emphasis, centres, projection, dither)
+        of_rows, ranks = atlas.locate(log_chances)
+        modelled = np.zeros((len(centres), len(emphasis)))
+        np.add.at(modelled, of_rows, np.exp(log_chances))
+        sizes = np.bincount(of_rows, minlength=len(centres)) / len(x)
+        modelled /= np.maximum(modelled.sum(0), 1e-300)
+        return cls(atlas, of_rows, ranks, modelled, sizes, _whole(of_rows, kinds, sizes))
+
+
+def _shared_by_equal_rows(log_chances: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Folds give equal rows slightly different chances, but the release will not.
+
+    Only common rows are evened out, since the mean lets in a little of each row's own label.
+    """
+    counts = np.bincount(kinds)
+    common = counts[kinds] >= max(_MIN_REGION_ROWS, _MIN_WHOLE_SHARE * len(kinds))
+    if not common.any():
+        return log_chances
+    sums = np.zeros((len(counts), log_chances.shape[1]))
+    np.add.at(sums, kinds[common], log_chances[common])
+    means = log_softmax(sums / counts[:, None], 1).astype(np.float32)
+    return np.where(common[:, None], means[kinds], log_chances)
+
+
+def _centres(sample: np.ndarray, most: int) -> np.ndarray:
+    distinct, first = np.unique(sample, axis=0, return_index=True)
+    count = max(2, min(most, len(sample) // _MIN_REGION_ROWS))
+    if len(distinct) <= count:
+        return distinct
+    # Started at random rows, so that regions are small where rows are dense and none is too heavy.
+    clusters = KMeans(count, init=sample[np.sort(first)[:count]], n_init=1, max_iter=12)
+    with without_spinning("openmp"):
+        return clusters.fit(sample).cluster_centers_
+
+
+def _whole(of_rows: np.ndarray, kinds: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    largest = np.zeros(len(sizes))
+    np.maximum.at(largest, of_rows, np.bincount(kinds)[kinds])
+    share = largest / len(of_rows)
+    whole = (share >= 0.6 * sizes) & (share >= _MIN_WHOLE_SHARE) & (largest >= _MIN_REGION_ROWS)
+    whole[np.argsort(-share * whole, kind="stable")[_MAX_WHOLE:]] = False
+    return whole
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """The weights on (symbol, cell) are taken to be chances.T @ mass + offset."""
+
+    mass: np.ndarray  # (regions, strata * classes)
+    offset: np.ndarray  # (symbols, strata * classes)
+    n_classes: int
+    advantage: float
+
+
+@dataclass(frozen=True, eq=False)
+class Dilution:
+    symbol: int
+    sizes: np.ndarray  # each region's share of the rows
+    least: float  # the share that must get that symbol
+
+
+def solve(
+    gain: np.ndarray,
+    limits: Sequence[Limit],
+    dilution: Dilution | None = None,
+    whole: np.ndarray | None = None,
+) -> np.ndarray:
+    """The chance of sending each region to each symbol. Both it and `gain` are (regions, symbols).
+
+    The regions that `whole` marks cannot be split.
+    """
+    n_regions, n_symbols = gain.shape
+    each_symbol = sparse.eye_array(n_symbols)
+    # Variables: the chances; for each limit, its heaviest classes' weights; and an overshoot,
+    # which an offset can make unavoidable.
+    blocks: list[list[sparse.sparray | None]] = []
+    ceilings: list[np.ndarray | list[float]] = []
+    for index, limit in enumerate(limits):
+        n_classes = limit.n_classes
+        n_tops = limit.offset.size // n_classes
+        under_top: list[sparse.sparray | None] = [None] * (len(limits) + 2)
+        under_top[0] = sparse.kron(each_symbol, limit.mass.T)
+        under_top[1 + index] = -sparse.kron(sparse.eye_array(n_tops), np.ones((n_classes, 1)))
+        within_aim: list[sparse.sparray | None] = [None] * (len(limits) + 2)
+        within_aim[1 + index] = sparse.csr_array(np.ones((1, n_tops)))
+        within_aim[-1] = sparse.csr_array([[-1.0]])
+        blocks += [under_top, within_aim]
+        ceilings += [-limit.offset.ravel(), [(1 + limit.advantage * (n_classes - 1)) / n_classes]]
+    if dilution is not None:
+        diluted = np.outer(np.arange(n_symbols) == dilution.symbol, -dilution.sizes)
+        blocks.append([sparse.csr_array(diluted.reshape(1, -1)), *[None] * (len(limits) + 1)])
+        ceilings.append([-dilution.least])
+    inequalities = sparse.block_array(blocks, format="csr")
+    n_chances, n_variables = gain.size, inequalities.shape[1]
+    cost, integral = np.zeros(n_variables), np.zeros(n_variables)
+    if whole is not None:
+        integral[:n_chances] = np.tile(whole, n_symbols)
+    cost[:n_chances] = -gain.T.ravel()
+    cost[-1] = _WHOLE_OVERSHOOT_COST if integral.any() else _OVERSHOOT_COST
+    one_symbol_each = sparse.kron(np.ones((1, n_symbols)), sparse.eye_array(n_regions), "csr")
+    one_symbol_each.resize(n_regions, n_variables)
+    # Scaled up, or the solver's absolute tolerances would swamp the smallest regions.
+    result = optimize.milp(
+        cost * n_regions,
+        constraints=[
+            (inequalities * n_regions, -np.inf, np.concatenate(ceilings) * n_regions),
+            (one_symbol_each, 1, 1),
+        ],
+        integrality=integral,
+        options={"presolve": False, "node_limit": _MAX_NODES, "mip_rel_gap": 2e-3},
+    )
+    if result.x is None:
+        if whole is not None and whole.any():
+            return solve(gain, limits, dilution)
+        raise RuntimeError(f"The code's linear programme was not solved: {result.message}")
+    return np.clip(result.x[:n_chances].reshape(n_symbols, n_regions).T, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)

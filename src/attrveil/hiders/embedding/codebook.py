@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 
 from attrveil.features.moments import MIN_PEOPLE
-from attrveil.hiders.embedding.cells import Cells
-from attrveil.hiders.embedding.clues import Clues
-from attrveil.hiders.embedding.summary import Sample
-from attrveil.hiders.embedding.tensors import arrays, refuse_diverged
+from attrveil.hiders.embedding.reading import Cells, arrays, refuse_diverged
+from attrveil.hiders.embedding.summary import SummarisedRows, Variates
 from attrveil.nn.stack import seeded
 from attrveil.stages.embedding import Codebook
 
@@ -27,20 +25,20 @@ _TOLERANCE_PER_BIT = 0.005
 
 
 def fit_codebook(
-    sample: Sample, classes: Cells, groups: np.ndarray | None, n_cells: int, seed: int
+    sample: SummarisedRows, classes: Cells, groups: np.ndarray | None, n_cells: int, seed: int
 ) -> Codebook:
     """A row goes to its nearest centre, after paying each cell's price for its likely class.
 
     The codebook's vectors are in the sample's coordinates.
     """
-    points, clues = sample.coordinates * sample.importance, sample.clues
+    points, variates = sample.coordinates * sample.importance, sample.variates
     n_cells = min(n_cells, max(2, len(points) // _ROWS_PER_CELL))
     rows = torch.randperm(len(points), generator=seeded(seed, "centres"))[: _MAX_SCORES // n_cells]
-    centres, prices = _priced_centres(points, clues, rows.to(points.device), n_cells)
+    centres, prices = _priced_centres(points, variates, rows.to(points.device), n_cells)
     refuse_diverged(prices, "codebook")
 
     lengths = centres.square().sum(1)
-    inputs, weights = torch.cat([points, clues.values], 1), torch.cat([2 * centres, -prices], 1)
+    inputs, weights = torch.cat([points, variates.values], 1), torch.cat([2 * centres, -prices], 1)
 
     def cells_among(used: Tensor | slice) -> Tensor:
         batches = inputs.split(_CACHED // n_cells)
@@ -59,25 +57,27 @@ def fit_codebook(
     sizes, counts = cell.bincount().float(), points.new_tensor(classes.counts())
     # Each class's excess share of each cell, with more say for the larger classes.
     gaps = summed(points.new_tensor(classes.contrasts())) / (counts.sqrt() * counts.sqrt().sum())
-    tolerance = max(_TOLERANCE_PER_BIT * math.log2(n_cells), _unevenness_by_luck(sizes, classes))
+    tolerance = max(_TOLERANCE_PER_BIT * math.log2(n_cells), _unevenness_by_chance(sizes, classes))
     merged = _merge_until_even(gaps, sizes, summed(points), tolerance)
     vectors = (merged @ summed(sample.coordinates)) / (merged @ sizes)[:, None]
     affinity = 2 * sample.importance[:, None] * centres[used].T
-    charges = clues.from_chances @ prices.T + lengths  # chances sum to 1
+    charges = variates.from_chances @ prices.T + lengths  # chances sum to 1
     first_of_merged = merged.argmax(1)  # indexed, so that merged cells agree to the last bit
     return Codebook(*arrays(affinity, charges[:, used], vectors[first_of_merged]))
 
 
 def _priced_centres(
-    points: Tensor, clues: Clues, rows: Tensor, n_cells: int
+    points: Tensor, variates: Variates, rows: Tensor, n_cells: int
 ) -> tuple[Tensor, Tensor]:
     """Annealed soft k-means on these rows, with dual ascent on each cell's being even.
 
-    Prices are set on the clues, where each moves one contrast between classes and not the others.
+    Prices are set on the variates, where each moves one contrast between classes and no other.
     """
-    points, evidence = points[rows], clues.evidence[rows]
+    points, evidence = points[rows], variates.evidence[rows]
     ones, widths = points.new_ones(len(rows), 1), [points.shape[1], evidence.shape[1], 1]
-    inputs, summed = (torch.cat([points, each, ones], 1) for each in (clues.values[rows], evidence))
+    inputs, summed = (
+        torch.cat([points, each, ones], 1) for each in (variates.values[rows], evidence)
+    )
 
     centres, prices = points[:n_cells], points.new_zeros(n_cells, evidence.shape[1])
     gains, last_excess = torch.ones_like(prices), torch.zeros_like(prices)
@@ -85,10 +85,10 @@ def _priced_centres(
         temperature = _HOT * (_COLD / _HOT) ** min(1, step / _MOVING_ROUNDS) / n_cells**0.25
         lengths = centres.square().sum(1, keepdim=True)
         weights = torch.cat([2 * centres, -prices, -lengths], 1) / temperature
-        sums, leaning, sizes = _soft_sums(inputs, weights, summed).split(widths, 1)
+        sums, imbalance, sizes = _soft_sums(inputs, weights, summed).split(widths, 1)
         if step < _MOVING_ROUNDS:
             centres = (sums + 1e-3 * centres) / (sizes + 1e-3)
-        excess = (leaning - _DRAG * prices) / (sizes + _PRIOR_ROWS)
+        excess = (imbalance - _DRAG * prices) / (sizes + _PRIOR_ROWS)
         # On a table the classes can lie far apart, so a price speeds up while it keeps its course.
         gains = (gains * torch.where(excess * last_excess > 0, 1.3, 0.5)).clamp(0.5, _MAX_GAIN)
         prices += gains * temperature * excess
@@ -107,7 +107,7 @@ def _soft_sums(inputs: Tensor, weights: Tensor, values: Tensor) -> Tensor:
     return sums
 
 
-def _unevenness_by_luck(sizes: Tensor, classes: Cells) -> float:
+def _unevenness_by_chance(sizes: Tensor, classes: Cells) -> float:
     """Roughly what cells of these sizes would show if they were unrelated to the classes."""
     spread = float((sizes / sizes.sum()).sqrt().sum()) * math.sqrt(2 / math.pi)
     freedom = len(classes.strata) - len(set(classes.strata))

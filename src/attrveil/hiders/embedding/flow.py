@@ -1,7 +1,7 @@
 """Move the hidden classes onto one distribution, by erasing what a fresh search finds, in rounds.
 
 A round looks for ridge functions h(w . u) whose means differ between the classes. To first order,
-the least displacement that evens them all out is a sum of their gradients, gated by the clues,
+the least displacement that evens them all out is a sum of their gradients, gated by the variates,
 and its weights solve one linear system. Nothing is trained by gradient descent.
 """
 
@@ -11,9 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from attrveil.hiders.embedding.clues import Clues
-from attrveil.hiders.embedding.summary import Sample
-from attrveil.hiders.embedding.tensors import refuse_diverged
+from attrveil.hiders.embedding.reading import refuse_diverged
+from attrveil.hiders.embedding.summary import SummarisedRows, Variates
 from attrveil.nn.stack import seeded
 from attrveil.stages.embedding import REACH
 
@@ -37,7 +36,7 @@ class Ridges(NamedTuple):
 
     directions: Tensor  # coordinates x ridges, of length 1
     starts: Tensor
-    gates: Tensor  # clues x ridges, of length 1: the contrast of classes that each one evens
+    gates: Tensor  # variates x ridges, of length 1: the contrast of classes that each one evens
 
     def slopes_and_heights(self, white: Tensor) -> tuple[Tensor, Tensor]:
         positions = torch.addmm(-self.starts / _RAMP, white, self.directions / _RAMP)
@@ -46,42 +45,42 @@ class Ridges(NamedTuple):
 
 
 class Round(NamedTuple):
-    """One of the rounds that `stages.embedding.Flow` applies, but gated by clues."""
+    """One of the rounds that `stages.embedding.Flow` applies, but gated by variates."""
 
     first: Tensor
     bias: Tensor
     gain: Tensor
     push: Tensor
 
-    def move(self, points: Tensor, clues: Tensor) -> Tensor:
+    def move(self, points: Tensor, variates: Tensor) -> Tensor:
         slopes = torch.addmm(self.bias, points, self.first).clamp_(0, 1)
-        return points + slopes.mul_(clues @ self.gain) @ self.push.T
+        return points + slopes.mul_(variates @ self.gain) @ self.push.T
 
 
-def fit_flow(sample: Sample, seed: int) -> tuple[list[Tensor], Tensor]:
+def fit_flow(sample: SummarisedRows, seed: int) -> tuple[list[Tensor], Tensor]:
     """The weights of the rounds as `Flow` holds them, and the fit rows as they leave the last."""
-    points, clues = sample.coordinates.clamp(-REACH, REACH), sample.clues
+    points, variates = sample.coordinates.clamp(-REACH, REACH), sample.variates
     mobility = sample.importance**_MOBILITY
     generator, rounds = seeded(seed, "flow"), []
-    for pursuits in _PURSUITS if len(clues.reliability) else ():
-        rounds.append(_fit_round(points, clues, mobility / mobility.mean(), pursuits, generator))
-        batches = zip(points.split(_BATCH), clues.values.split(_BATCH), strict=True)
+    for pursuits in _PURSUITS if len(variates.reliability) else ():
+        rounds.append(_fit_round(points, variates, mobility / mobility.mean(), pursuits, generator))
+        batches = zip(points.split(_BATCH), variates.values.split(_BATCH), strict=True)
         points = torch.cat([rounds[-1].move(*batch) for batch in batches])
         refuse_diverged(points, "flow")
     rounds.append(_slack(sample))
     first, bias, gain, push = (torch.cat(each, -1) for each in zip(*rounds, strict=True))
     ends = torch.tensor([len(each.bias) for each in rounds]).cumsum(0)
-    return [first, bias, clues.from_chances @ gain, push, ends], points
+    return [first, bias, variates.from_chances @ gain, push, ends], points
 
 
-def _slack(sample: Sample) -> Round:
+def _slack(sample: SummarisedRows) -> Round:
     """Gives the kept coordinates back a little of their true gap between the classes.
 
     Closing a gap costs as its square, and a small one adds next to nothing to the leak that
     sampling error leaves anyway, which grows as rank / sqrt(rows).
     """
     n_rows, rank = sample.coordinates.shape
-    gaps, reliability = sample.kept_gaps, sample.clues.reliability
+    gaps, reliability = sample.kept_gaps, sample.variates.reliability
     correlation = float((gaps * reliability.sqrt()).norm())
     share = min(1.0, _SLACK * rank / math.sqrt(n_rows) / (correlation + 1e-9))
     ones = torch.ones_like(reliability)
@@ -89,7 +88,7 @@ def _slack(sample: Sample) -> Round:
 
 
 def _fit_round(
-    points: Tensor, clues: Clues, mobility: Tensor, pursuits: int, generator: torch.Generator
+    points: Tensor, variates: Variates, mobility: Tensor, pursuits: int, generator: torch.Generator
 ) -> Round:
     mean = points.mean(0)
     variances, axes = torch.linalg.eigh((points - mean).T @ (points - mean) / len(points))
@@ -97,17 +96,17 @@ def _fit_round(
     white = (points - mean) @ whitening
     some = torch.randperm(len(points), generator=generator)[:_SEARCHED_ROWS].to(points.device)
     found = (
-        _means(white, clues, mobility),
-        _spreads(white, clues, mobility),
-        _pursued(white[some], clues.evidence[some], clues.reliability, pursuits, generator),
+        _means(white, variates, mobility),
+        _spreads(white, variates, mobility),
+        _pursued(white[some], variates.evidence[some], variates.reliability, pursuits, generator),
     )
     ridges = Ridges(*(torch.cat(each, -1) for each in zip(*found, strict=True)))
 
     gaps = torch.zeros_like(ridges.starts)
-    for rows, evidence in zip(white.split(_BATCH), clues.evidence.split(_BATCH), strict=True):
+    for rows, evidence in zip(white.split(_BATCH), variates.evidence.split(_BATCH), strict=True):
         _, heights = ridges.slopes_and_heights(rows)
         gaps += (evidence.T @ heights * ridges.gates).sum(0) / len(white)
-    gated = ridges.slopes_and_heights(white[some])[0] * (clues.values[some] @ ridges.gates)
+    gated = ridges.slopes_and_heights(white[some])[0] * (variates.values[some] @ ridges.gates)
     normals = whitening @ ridges.directions
     moves = mobility[:, None] * normals
     overlap = normals.T @ moves
@@ -119,19 +118,21 @@ def _fit_round(
     return Round(normals / _RAMP, bias, ridges.gates, -moves * weights)
 
 
-def _means(white: Tensor, clues: Clues, mobility: Tensor) -> Ridges:
-    """For each clue, a ridge that starts before all the rows, and so moves them alike."""
-    ones = torch.ones_like(clues.reliability)
-    return Ridges(_unit(white.T @ clues.evidence / mobility[:, None]), -REACH * ones, ones.diag())
+def _means(white: Tensor, variates: Variates, mobility: Tensor) -> Ridges:
+    """For each variate, a ridge that starts before all the rows, and so moves them alike."""
+    ones = torch.ones_like(variates.reliability)
+    return Ridges(
+        _unit(white.T @ variates.evidence / mobility[:, None]), -REACH * ones, ones.diag()
+    )
 
 
-def _spreads(white: Tensor, clues: Clues, mobility: Tensor) -> Ridges:
+def _spreads(white: Tensor, variates: Variates, mobility: Tensor) -> Ridges:
     """A ridge each way along the directions in which the classes' covariances differ most."""
     rank = len(mobility)
-    gaps = torch.stack([(white.T * each) @ white for each in clues.evidence.T]) / len(white)
+    gaps = torch.stack([(white.T * each) @ white for each in variates.evidence.T]) / len(white)
     # The axes of the cheapest linear map that closes each gap, from its Lyapunov equation.
     axes = torch.linalg.eigh(gaps / (mobility[:, None] + mobility))[1]
-    leaks = (axes * (gaps @ axes)).sum(1).square() * clues.reliability[:, None]
+    leaks = (axes * (gaps @ axes)).sum(1).square() * variates.reliability[:, None]
     worst = leaks.flatten().argsort(descending=True)[: max(rank, _SPREADS)]
     directions = axes.transpose(0, 1).flatten(1)[:, worst]
     gates = torch.eye(len(gaps), device=white.device)[:, worst // rank].repeat(1, 2)

@@ -1,4 +1,7 @@
-"""The embedding hider, and what its strength means."""
+"""The embedding hider, what its strength means, and the decoder to the released vector.
+
+The decoder is a fixed map, so it adds nothing to what the coordinates leak.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,18 +9,24 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_DIM
 from attrveil.core.progress import progress
 from attrveil.hiders.base import Candidate, Family, Hider, Task
-from attrveil.hiders.embedding.cells import find_cells
 from attrveil.hiders.embedding.codebook import fit_codebook
-from attrveil.hiders.embedding.decoder import fit_decoder
 from attrveil.hiders.embedding.flow import fit_flow
-from attrveil.hiders.embedding.reading import MAX_COMPONENTS, Reading, fit_reading
+from attrveil.hiders.embedding.reading import (
+    MAX_COMPONENTS,
+    Reading,
+    arrays,
+    find_cells,
+    fit_reading,
+)
 from attrveil.hiders.embedding.summary import fit_summary
-from attrveil.hiders.embedding.tensors import arrays
 from attrveil.nn.device import resolve_device
 from attrveil.stages.embedding import Embedding, Flow
 
@@ -29,6 +38,8 @@ _CODEBOOK_RANK = 32
 # Chances pile up at 0 and 1, in spikes too fine for the flow to match; logits do not.
 _FLOW_SHARPNESS = 0.2
 _DESCRIBED_ROWS, _DESCRIBED_COLUMNS = 5_000, 2 * MAX_COMPONENTS
+
+_FAINTEST = 0.03  # of the strongest direction; a kept attribute may be no linear part of the inputs
 
 
 class EmbeddingHider(Hider):
@@ -135,3 +146,30 @@ def _details(release: Embedding, x: np.ndarray) -> dict[str, Any]:
     variances = np.linalg.eigvalsh(scaled.T @ scaled)
     rank = int((variances > 1e-8 * variances[-1]).sum())
     return {"form": release.form, "rank": rank, "distinct_outputs": len(distinct)}
+
+
+def fit_decoder(
+    points: Tensor, reading: Reading, dim: int, units: tuple[np.ndarray, np.ndarray] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and bias of the least-squares estimate of the inputs from these points.
+
+    If `dim` is not the inputs' width, the estimate is turned to lie in its leading columns, which
+    leaves its distances as they are in standardised features.
+    """
+    mean, rank = points.mean(0), points.shape[1]
+    centred = points - mean
+    products = (centred.T @ each / len(points) for each in (centred, reading.components))
+    covariance, moments = (each.double().cpu() for each in products)
+    estimate = torch.linalg.solve(covariance + 1e-4 * torch.eye(rank), moments)
+    left, scales, right = torch.linalg.svd(pad(estimate, (0, max(0, rank - estimate.shape[1]))))
+    scaled = left * scales.clamp_min(_FAINTEST * max([1.0, *scales[:1].tolist()]))
+    if dim != len(reading.principal.centre):
+        matrix, centre = arrays(pad(scaled @ left.T, (0, dim - rank)), torch.zeros(dim))
+    else:
+        _, _, inverse = reading.principal
+        matrix, centre = arrays(
+            scaled @ right[:rank, : len(inverse)] @ inverse, reading.principal.centre
+        )
+        if units is not None:
+            matrix, centre = matrix * units[1], centre * units[1] + units[0]
+    return matrix, centre - arrays(mean)[0] @ matrix

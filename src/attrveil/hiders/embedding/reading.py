@@ -1,4 +1,8 @@
-"""The inputs' principal components, and a cross-fitted network that reads the attributes there."""
+"""What every strength of the embedding starts from.
+
+That is the sets of rows whose outputs must be alike, the inputs' principal components, and a
+cross-fitted network that reads the attributes there.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,19 +14,52 @@ from sklearn.decomposition import PCA
 from torch import Tensor
 from torch.nn.functional import pad
 
-from attrveil.core.attribute import MISSING, balancing_weights
+from attrveil.core.attribute import MISSING, balancing_weights, combine
+from attrveil.core.errors import InputError
 from attrveil.core.seeds import child_seed
 from attrveil.core.split import deal
 from attrveil.hiders.base import Task
-from attrveil.hiders.embedding.cells import Cells
-from attrveil.nn.classifier import stacked_cross_entropy, train_stack
-from attrveil.nn.stack import StackedMLP
+from attrveil.nn.stack import StackedMLP, stacked_cross_entropy, train_stack
 
 MAX_COMPONENTS = 512
 _FOLDS = 5
 _UNITS = 48
 _COMMON = 5  # copies of a row
 _RULED_OUT = 80.0  # taken off the logit of a cell for each known label that it contradicts
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The hidden classes; beyond the target, the hidden classes within each kept class."""
+
+    codes: np.ndarray  # of each row, or MISSING
+    strata: np.ndarray  # of each cell; only the cells of one stratum must be alike
+    members: np.ndarray  # one-hot hidden columns x cells
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes[self.codes != MISSING])
+
+    def contrasts(self) -> np.ndarray:
+        """Rows x cells: each row's cell, one-hot, less the mix of its stratum.
+
+        A function of the rows hides the classes in its mean if it is uncorrelated with these.
+        """
+        mix = (self.strata[:, None] == self.strata) * self.counts()
+        table = np.eye(len(mix)) - mix / mix.sum(1, keepdims=True)
+        return np.vstack([table, np.zeros(len(mix))]).astype(np.float32)[self.codes]
+
+
+def find_cells(task: Task, beyond_target: bool) -> Cells:
+    hidden = combine(task.hide).codes
+    strata = combine(task.keep).codes if beyond_target and task.keep else np.zeros_like(hidden)
+    rows = np.flatnonzero(strata != MISSING)
+    codes = np.full(len(hidden), MISSING)
+    _, first, codes[rows] = np.unique(
+        (strata * (hidden.max() + 1) + hidden)[rows], return_index=True, return_inverse=True
+    )
+    examples = rows[first]
+    members = [np.eye(each.n_classes)[:, each.codes[examples]] for each in task.hide]
+    return Cells(codes, strata[examples], np.vstack(members))
 
 
 class Principal(NamedTuple):
@@ -148,3 +185,16 @@ def _copies(x: np.ndarray) -> np.ndarray:
     rows = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}").ravel()
     _, kind, counts = np.unique(rows, return_inverse=True, return_counts=True)
     return counts[kind]
+
+
+def arrays(*tensors: Tensor) -> list[np.ndarray]:
+    return [each.detach().cpu().double().contiguous().numpy() for each in tensors]
+
+
+def refuse_diverged(values: Tensor, part: str) -> None:
+    """A failed fit must stop, because a release of nothing would pass every audit."""
+    if not values.isfinite().all():
+        raise InputError(
+            f"The embedding hider's {part} diverged, and nothing can be said of its privacy. "
+            "Try another --seed, or another --method."
+        )

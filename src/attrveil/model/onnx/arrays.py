@@ -19,7 +19,7 @@ from attrveil.model.onnx.inputs import (
     probe_rows,
     standardised,
 )
-from attrveil.stages.graph import Graph
+from attrveil.stages.release import Graph
 
 if TYPE_CHECKING:
     from attrveil.features.backbone import Backbone

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import compose, helper, numpy_helper
 
 from attrveil.core.errors import InputError
-from attrveil.stages.graph import ML_DOMAIN, OPSET
+from attrveil.stages.release import ML_DOMAIN, OPSET
 
 ML_OPSET = 3
 ROWS = "rows"
@@ -47,7 +47,7 @@ class Checkpoint:
 
 
 class GraphBuilder:
-    """The `stages.graph.Graph` that an export hands to each stage."""
+    """The `stages.release.Graph` that an export hands to each stage."""
 
     def __init__(self, inputs: Sequence[Port], output: Port) -> None:
         self._inputs, self._output = inputs, output

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from attrveil.features.moments import CLIP
 from attrveil.model.onnx.graph import Port
-from attrveil.stages.graph import Graph
+from attrveil.stages.release import Graph
 
 ODD = (
     0.03  # the share of probe cells that are missing, unseen or respelt, and of rows that are wild

@@ -9,7 +9,7 @@ from attrveil.core.attribute import MISSING, Attribute
 from attrveil.model.known import KnownColumn, KnownLabels
 from attrveil.model.onnx.graph import ROWS, Port
 from attrveil.model.onnx.patterns import category_pattern, exact_pattern, missing_pattern
-from attrveil.stages.graph import Graph
+from attrveil.stages.release import Graph
 
 
 def label_ports(known: KnownLabels) -> list[Port]:

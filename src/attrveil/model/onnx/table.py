@@ -20,7 +20,7 @@ from attrveil.model.onnx.inputs import (
     standardised,
 )
 from attrveil.model.onnx.patterns import category_pattern, missing_pattern
-from attrveil.stages.graph import Graph
+from attrveil.stages.release import Graph
 
 _COLUMNS = {
     "number": ("float64", "a number, with NaN for missing"),

@@ -6,9 +6,8 @@ A module may define `decide(result)` and `plots(result)`. Its template knows it 
 from importlib import import_module
 from types import ModuleType
 
-from attrveil.report.decision import Decision
+from attrveil.report.decision import Decision, Json
 from attrveil.report.plot import Plot
-from attrveil.report.wording import Json
 
 # The commands with no module of their name. A scan decides nothing, and its maps are tables.
 _PRESENTERS = {"audit": "fit", "demo": "fit", "scan": None}

@@ -1,10 +1,8 @@
 """What a forecast says before anything is trained."""
 
-from attrveil.report.curves import accuracy_label, explained, outlook_series
-from attrveil.report.decision import Decision, Gauge
-from attrveil.report.plot import Plot
+from attrveil.report.decision import Decision, Gauge, Json, figure
+from attrveil.report.plot import Plot, accuracy_label, explained, outlook_series
 from attrveil.report.recipient import NEXT_TO_NOTHING
-from attrveil.report.wording import Json, figure
 
 MEASURES = {"auc": "AUC", "r2": "R²"}
 _USUAL_BUDGET = 0.05

@@ -1,8 +1,20 @@
-"""An audit, a fit or the demo: the decision, the chart, and how the release was made."""
+"""An audit, a fit or the demo: how the release was made, and where it stands on a chart."""
 
-from attrveil.report.frontier import plots
+from attrveil.report.decision import Json, hidden_worst_first
+from attrveil.report.plot import (
+    ADVANTAGE,
+    READING,
+    Plot,
+    Series,
+    accuracy,
+    accuracy_label,
+    explained,
+    outlook_series,
+    series,
+    unprotected_point,
+    worst_kept,
+)
 from attrveil.report.verdict import decide
-from attrveil.report.wording import Json
 
 __all__ = ["decide", "method", "plots"]
 
@@ -29,3 +41,70 @@ def method(result: Json) -> list[str]:
         sentences.append(f"Its {result['setting_name']} is {result['setting']:.3g}.")
     sentences += [result["price"]["explanation"]] if result.get("price") else []
     return sentences + ([result["advice"]["reason"]] if result["advice"] else [])
+
+
+def plots(result: Json) -> dict[str, Plot]:
+    view = result[result["view"]]
+    hidden = hidden_worst_first(result)[0]
+    tried, several = () if result.get("calibration") else result.get("frontier", ()), ""
+    if len(view["hidden"]) > 1:
+        several = f" Of the hidden attributes, {hidden['name']} stands worst and is shown."
+        several += " Validation points take the largest advantage of any." if tried else ""
+    if not view["kept"]:
+        return {"settings": _search_plot(result, hidden, several)} if tried else {}
+    kept = worst_kept(view)
+    outlook = outlook_series(result, len(view["kept"]))
+    rivals = [
+        series(each["name"], "rival", (each["overall"]["advantage"], accuracy(each["overall"])))
+        for each in result.get("comparison", ())
+        if each["own_adversary_accuracy"] is not None
+    ]
+    frontier = Plot(
+        f"Accuracy on {kept['name']} against an attacker's advantage on {hidden['name']}",
+        READING + explained(outlook) + several + _several_kept(view, kept),
+        ADVANTAGE,
+        accuracy_label(result),
+        [
+            series("This release, test rows", "release", (hidden["advantage"], accuracy(kept))),
+            unprotected_point(hidden, kept),
+            *rivals,
+            series(
+                "Tried, validation rows",
+                "tried",
+                *((each["advantage"]["value"], _value(accuracy(each))) for each in tried),
+            ),
+            *outlook,
+        ],
+        x_budget=hidden["budget"],
+        chance=kept["chance"],
+        y_is_percent=True,
+    )
+    return {"frontier": frontier}
+
+
+def _search_plot(result: Json, hidden: Json, several: str) -> Plot:
+    tried = [(each["setting"], each["advantage"]) for each in result["frontier"]]
+    return Plot(
+        f"An attacker's advantage on {hidden['name']} at each setting tried",
+        f"Lower is more private. Whiskers are 95% intervals.{several}",
+        result["setting_name"].capitalize(),
+        ADVANTAGE,
+        [
+            series("This release, test rows", "release", (result["setting"], hidden["advantage"])),
+            series("Tried, validation rows", "tried", *tried),
+            _level("Unprotected inputs", hidden["baseline_advantage"], [x for x, _ in tried]),
+        ],
+        y_budget=hidden["budget"],
+    )
+
+
+def _several_kept(view: Json, kept: Json) -> str:
+    return f" Of the kept attributes, {kept['name']} fares worst." if len(view["kept"]) > 1 else ""
+
+
+def _level(label: str, height: Json | None, xs: list[float]) -> Series:
+    return series(label, "ceiling", *((x, _value(height)) for x in (0.0, max(xs))))
+
+
+def _value(estimate: Json | None) -> float | None:
+    return estimate["value"] if estimate else None

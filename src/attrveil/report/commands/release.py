@@ -1,9 +1,8 @@
 """The decision on an exact release."""
 
-from attrveil.report.decision import Decision, Gauge, Tone
+from attrveil.report.decision import Decision, Gauge, Json, Tone, figure, listed, passes
 from attrveil.report.plot import Plot, series
 from attrveil.report.recipient import NEXT_TO_NOTHING
-from attrveil.report.wording import Json, figure, listed, passes
 
 AttackRow = tuple[str, str, Json | None, Json, float]  # who, what, alone, gain and p-value
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from attrveil.report.decision import Json
 from attrveil.report.plot import Plot, Role, Series, series
-from attrveil.report.wording import Json
 
 TASK = ("dataset", "keep", "hide")
 METHOD = ("method", "protocol")  # protocols differ in their attackers, so they are never pooled

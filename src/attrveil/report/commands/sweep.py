@@ -3,18 +3,20 @@
 from collections.abc import Callable
 from statistics import mean
 
-from attrveil.report.curves import (
+from attrveil.report.decision import Json
+from attrveil.report.plot import (
     ADVANTAGE,
     READING,
+    Plot,
+    Series,
     accuracy,
     accuracy_label,
     explained,
     outlook_series,
+    series,
     unprotected_point,
     worst_kept,
 )
-from attrveil.report.plot import Plot, Series, series
-from attrveil.report.wording import Json
 
 
 def plots(result: Json) -> dict[str, Plot]:

@@ -1,4 +1,4 @@
-"""attrveil scan"""
+"""The commands that study a data set, and make no release."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,8 +8,8 @@ import typer
 import attrveil
 from attrveil.cli import options as opt
 from attrveil.cli.console import running
-from attrveil.cli.finish import finish
 from attrveil.cli.options import INPUTS, LEARNING
+from attrveil.cli.summaries import finish
 from attrveil.core.atomic import check_file_targets
 from attrveil.core.errors import InputError
 
@@ -65,3 +65,19 @@ def _weights(data: Path, columns: list[str] | None, options: dict[str, Any]) -> 
         raise InputError("--weights balances one pair. Name it with --columns A,B.")
     source = {key: value for key, value in options.items() if key in SourceOptions.__annotations__}
     return pd.DataFrame({"weight": attrveil.sample_weights(data, columns[0], columns[1], **source)})
+
+
+def study(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC.toml", help="The grid of trials.")],
+    out: opt.OutFolder,
+    workers: Annotated[int | None, typer.Option(help="Run on this many local workers.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")
+    ] = None,
+    device: opt.Device = "auto",
+    as_json: opt.Json = False,
+) -> None:
+    """Run a grid of trials. Run it again to resume."""
+    with running(as_json):
+        result = attrveil.run_study(spec, out, workers=workers, scheduler=scheduler, device=device)
+    finish(result.to_dict(), as_json, out / "results.csv", out / "report.html")
