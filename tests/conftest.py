@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from small_models import small_models
+from small_models import small_hiders, small_models
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # tests connect to nothing of their own accord
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
@@ -24,6 +24,18 @@ def quick():
 @pytest.fixture(scope="module")
 def quick_module():
     with small_models():
+        yield
+
+
+@pytest.fixture
+def quick_hiders():
+    with small_hiders():
+        yield
+
+
+@pytest.fixture(scope="module")
+def quick_hiders_module():
+    with small_hiders():
         yield
 
 

@@ -6,19 +6,27 @@ import pytest
 
 
 @contextmanager
-def small_models():
-    """Closed-form attackers, the forecast's rough code, and no forecast beside a vector.
-
-    A test that takes the audit's word that a release is private must not use this.
-    """
-    from attrveil.auditing import panel
+def small_hiders():
+    """The forecast's rough code, and no forecast for a vector. The audit keeps its strength."""
     from attrveil.hiders.code import crossfit, hider
     from attrveil.workflows import selecting
 
-    slow = ("linear", "whitened linear", "focused quadratic", "network", "boosted trees")
     with pytest.MonkeyPatch.context() as patch:
-        for name in slow:
-            patch.setitem(panel.CLASSIFIERS, name, panel.CLASSIFIERS["quadratic"])
         patch.setattr(hider.CodeHider.prepare, "__defaults__", (crossfit.QUICK, None))
         patch.setattr(selecting, "quick_forecast", lambda workspace: ())
+        yield
+
+
+@contextmanager
+def small_models():
+    """Small hiders, and closed-form attackers.
+
+    A test that asserts a passing verdict must not use this.
+    """
+    from attrveil.auditing import panel
+
+    slow = ("linear", "whitened linear", "focused quadratic", "network", "boosted trees")
+    with small_hiders(), pytest.MonkeyPatch.context() as patch:
+        for name in slow:
+            patch.setitem(panel.CLASSIFIERS, name, panel.CLASSIFIERS["quadratic"])
         yield

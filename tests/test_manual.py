@@ -15,13 +15,19 @@ from typer.testing import CliRunner
 import attrveil
 from attrveil.cli.main import app
 
-pytestmark = pytest.mark.usefixtures("quick_module")
+pytestmark = pytest.mark.usefixtures("quick_hiders_module")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 # These need a cluster, a licensed data set or minutes, so only their flags are checked here.
 NEVER_RUN = {"demo", "study", "celeba/", "photos/"}
+# Every other command must exit with 0. These end as inconclusive on the small files here.
+EXIT_STATUS = {
+    ("audit-a-release.md", "audit"): 3,  # too few rows, and then the model's own
+    ("deployment.md", "audit"): 3,  # the rows are those that the model was fitted on
+    ("strip-embeddings.md", "fit"): 3,  # 100 people cannot show the budget
+}
 BLOCK = re.compile(r"^(<!-- not run[^\n]*\n+)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -100,7 +106,7 @@ def test_a_page_runs_from_top_to_bottom(page, sandbox, request):
                 # A reference page lists alternatives, which may write to one place.
                 again = ["--overwrite"] * ("--overwrite" in flags_of(name) and not is_guide)
                 done = CliRunner().invoke(app, [name, *arguments, *again], catch_exceptions=False)
-                assert done.exit_code in (0, 3), done.stderr
+                assert done.exit_code == EXIT_STATUS.get((page.name, name), 0), done.output
     if page.name == "deployment.md":
         np.testing.assert_array_equal(names["release"], attrveil.load("model").transform("new.csv"))
 

@@ -17,7 +17,7 @@ import attrveil
 from attrveil.cli.console import running
 from attrveil.cli.main import app, main
 
-pytestmark = pytest.mark.usefixtures("quick_module")
+pytestmark = pytest.mark.usefixtures("quick_hiders_module")
 
 PAIR = ["--keep", "y", "--hide", "p"]
 MEASURES = {"utility", "leakage", "tradeoff", "target_accuracy", "attacker_accuracy", "advantage"}

@@ -50,7 +50,7 @@ class Dropper(extend.Hider):
         return extend.Trained(extend.Candidate(n, Masked(np.float32(rank >= n))) for n in knobs)
 
 
-@pytest.mark.usefixtures("quick")
+@pytest.mark.usefixtures("quick_hiders")
 def test_registering_is_enough_to_fit_audit_save_load_and_export(tmp_path, monkeypatch):
     monkeypatch.setitem(registry.HIDERS, "drop", Dropper)  # so that it is forgotten afterwards
     extend.register_hider(Dropper)

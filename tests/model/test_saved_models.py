@@ -12,7 +12,7 @@ import attrveil
 from attrveil import InputError
 from attrveil.model.sketch import RowSketch
 
-pytestmark = pytest.mark.usefixtures("quick_module")
+pytestmark = pytest.mark.usefixtures("quick_hiders_module")
 
 FIXTURES = Path(__file__).parent / "format_1"
 

@@ -12,7 +12,7 @@ import attrveil
 from attrveil import InputError
 from attrveil.report.commands import decision_of
 
-pytestmark = pytest.mark.usefixtures("quick_module")
+pytestmark = pytest.mark.usefixtures("quick_hiders_module")
 
 NEW = table(30_000, seed=9)
 

@@ -125,7 +125,7 @@ def test_without_a_kept_attribute_the_default_is_an_embedding():
     assert result.overall.utility is None
 
 
-@pytest.mark.usefixtures("quick")
+@pytest.mark.usefixtures("quick_hiders")
 def test_several_attributes_each_with_a_budget_and_one_binned():
     x, labels = labelled_vectors(9000, width=8)
     labels["age"] = 40 + 10 * (x[:, 5] + 0.4 * labels.y)
