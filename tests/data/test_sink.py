@@ -2,9 +2,11 @@ import csv
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from attrveil.core.errors import InputError
+from attrveil.data.formats import Request, open_table
 from attrveil.data.sink import write_rows
 
 VALUES = np.random.default_rng(0).normal(size=(1234, 2)).astype(np.float32)
@@ -73,3 +75,49 @@ def test_impossible_outputs_leave_nothing(tmp_path, name, frame, message):
     with pytest.raises(InputError, match=message):
         write_rows(tmp_path / name, [frame], overwrite=False)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_parquet_holds_nothing_of_the_inputs_dictionary(tmp_path, nested):
+    def written(dictionary, note):
+        codes = pa.array([dictionary.index(each) for each in ("b", "a", "b")], pa.int8())
+        cells = pa.DictionaryArray.from_arrays(codes, dictionary, ordered=bool(note))
+        if nested:
+            cells = pa.StructArray.from_arrays(
+                [cells], fields=[pa.field("x", cells.type, metadata={"note": note})]
+            )
+        frame = pd.DataFrame({"c": pd.arrays.ArrowExtensionArray(cells)})
+        frame["d"] = pd.Categorical(["b", "a", "b"], dictionary)
+        frame.attrs["note"] = note
+        write_rows(tmp_path / "t.parquet", [frame[:1], frame[1:]], overwrite=True)
+        return (tmp_path / "t.parquet").read_bytes()
+
+    assert written(["a", "addiction", "b"], "secret") == written(["b", "a"], "")
+    assert pd.read_parquet(tmp_path / "t.parquet").d.dtype == "category"
+
+
+@pytest.mark.parametrize(
+    ("cells", "text"),
+    [
+        (pa.array(pd.array(["2024-01", None], "period[M]")), "2024-01"),
+        (pa.array(pd.arrays.IntervalArray.from_tuples([(0.5, 30), None])), "(0.5, 30.0]"),
+        (pa.array(pd.cut([1, np.nan], [0, 30])), "(0, 30]"),
+        (pa.array([bytes(16), None], pa.uuid()), "00000000-0000-0000-0000-000000000000"),
+        (pa.array(["a", None], pa.string_view()), "a"),
+        (pa.array([95_400, None], pa.duration("s")), "26:30:00"),
+        (pa.array([-1500, None], pa.duration("ms")), "-00:00:01.5"),
+        (pa.array([[1, 2], None]), "[1, 2]"),
+        (pa.array([b"a\xff", None]), "a\\xff"),
+    ],
+)
+def test_every_arrow_type_is_written_readably(tmp_path, cells, text):
+    with pa.ipc.new_file(tmp_path / "in.arrow", (table := pa.table({"c": cells})).schema) as file:
+        file.write_table(table)
+    read = open_table(tmp_path / "in.arrow", Request()).read().iloc[[0, 1]]
+    for frame in (read, pd.DataFrame({"c": pd.arrays.ArrowExtensionArray(cells)})):
+        write_rows(tmp_path / "t.parquet", [frame], overwrite=True)
+        write_rows(tmp_path / "t.csv", [pd.read_parquet(tmp_path / "t.parquet")], overwrite=True)
+        through_parquet = (tmp_path / "t.csv").read_text()
+        write_rows(tmp_path / "t.csv", [frame], overwrite=True)
+        assert (tmp_path / "t.csv").read_text() == through_parquet
+        assert list(csv.reader(through_parquet.splitlines())) == [["c"], [text], [""]]

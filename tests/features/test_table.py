@@ -8,6 +8,7 @@ from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.stage import State
 from attrveil.features import table_fitting
+from attrveil.features.dates import read_dates
 from attrveil.features.table import TableEncoder
 
 ROW = np.arange(60)
@@ -144,3 +145,11 @@ def test_time_zones_and_duration_units_do_not_matter():
     encoder = TableEncoder.fit(table(moment=moment, wait=wait.dt.as_unit("s")))
     other = table(moment=moment.dt.tz_convert("Asia/Tokyo"), wait=wait.dt.as_unit("ns"))
     assert (encoder.apply(other) == encoder.apply(table(moment=moment, wait=wait))).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"), [("11May2023", 0), ("11may23", 0), ("11MAY2023:06:00:00", 6)]
+)
+def test_dates_as_stata_and_sas_print_them(text, hours):
+    days, other = read_dates(pd.Series([text]), None)
+    assert (days.tolist(), other.tolist()) == ([19488 + hours / 24], [False])

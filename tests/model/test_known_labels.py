@@ -11,6 +11,7 @@ from attrveil.core.attribute import Attribute
 SEX = Attribute("sex", np.zeros(0, int), ("F", "M"))
 AGE = Attribute("age", np.zeros(0, int), ("up to 30", "over 30 up to 50", "over 50"), (30.0, 50.0))
 LABELS = {"Sex": ["M", " f", "F.", "m"], "age": [30, 30.5, 50, 77]}
+pytestmark = pytest.mark.filterwarnings("ignore:.*spellings")
 ONE_HOT = [[0, 1, 1, 0, 0], [1, 0, 0, 1, 0], [1, 0, 0, 1, 0], [0, 1, 0, 0, 1]]
 
 
@@ -116,3 +117,8 @@ def test_a_respelt_class_does_not_pass_for_a_rare_one(unaudited, staff):
     assert len(model.transform(staff(100).assign(p=["F"] * 97 + ["X"] * 3))) == 100
     with pytest.raises(InputError, match="holds 'Woman'"):
         model.transform(staff(100).assign(p=["Woman", "M"] * 50))
+
+
+def test_transform_says_which_classes_it_took_other_spellings_for(model, rows):
+    with pytest.warns(UserWarning, match=r"other spellings were taken for the class.*'F', 'M'"):
+        model.transform(rows)

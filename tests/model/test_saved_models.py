@@ -49,6 +49,12 @@ def test_models_of_format_2_still_give_their_outputs(kind):
     np.testing.assert_allclose(release, pd.read_csv(folder / f"{kind}.csv"), atol=1e-4)
 
 
+def test_a_model_of_format_3_still_tells_declared_classes_apart():
+    folder = FIXTURES.with_name("format_3")
+    release = attrveil.load(folder / "declared").transform(folder / "rows.csv")
+    np.testing.assert_allclose(release, pd.read_csv(folder / "declared.csv"), atol=1e-4)
+
+
 def test_your_own_encoder_is_needed_again_to_load(tmp_path):
     rows = table(400)[["a", "b", "c", "y", "p"]]
     result = attrveil.fit(rows, keep="y", hide="p", encoder=nn.Linear(3, 2), privacy_weight=0.2)
@@ -66,7 +72,7 @@ def test_your_own_encoder_is_needed_again_to_load(tmp_path):
         ("tensors.safetensors", lambda b: b[:-1] + bytes([b[-1] ^ 1]), "altered"),
         ("manifest.json", lambda b: b[:200], "truncated"),
         ("manifest.json", lambda b: b.replace(b"Leeds", b"Leads"), "altered"),
-        ("manifest.json", lambda b: b.replace(b'"format": 2', b'"format": 3'), "newer"),
+        ("manifest.json", lambda b: b.replace(b'"format": 3', b'"format": 4'), "newer"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, file, change, message):

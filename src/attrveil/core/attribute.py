@@ -19,6 +19,7 @@ class Attribute:
     bin_edges: tuple[float, ...] = ()  # of a binned column: class i ends at edge i, inclusive
     amounts: np.ndarray | None = None  # of a binned column: each row's number, or NaN
     binned_unasked: bool = False  # if so, the audit also looks inside the bins
+    exact_spelling: bool = False  # its column declares classes such as AA and Aa
 
     @property
     def n_classes(self) -> int:

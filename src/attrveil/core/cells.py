@@ -25,6 +25,12 @@ ACCOUNTING_NEGATIVE = r"^\( *([0-9.][^()]*?) *\)$|^([0-9]+[.,][0-9.,]+)-$"  # (3
 # "None" is a fair category, so these count as missing only among numbers.
 _AMONG_NUMBERS = {"none": "nan", "-": "nan", "--": "nan", ".": "nan", "true": "1", "false": "0"}
 PADDING = ' \t\r\n\0"\u00a0\u200b\u202f\u3000\ufeff'
+_PLAIN_TYPES = {
+    pa.null(): pa.string(),  # Python objects that start with missing cells have no type yet
+    pa.float16(): pa.float32(),
+    pa.string_view(): pa.large_string(),
+    pa.binary_view(): pa.large_binary(),
+}
 
 
 def fold(text: str) -> str:
@@ -44,7 +50,7 @@ def category_key(text: str) -> str:
 
 def distinct_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
     """Each row's place in the list of distinct texts, and that list. Missing ones are null."""
-    encoded = _as_arrow(column).dictionary_encode(null_encoding="encode")
+    encoded = _single_values(column).dictionary_encode(null_encoding="encode")
     texts = pc.utf8_trim(encoded.dictionary.cast(pa.string()), PADDING)
     missing = pc.is_in(pc.ascii_lower(texts), pa.array(MISSING_WORDS))
     return encoded.indices.to_numpy(), pc.if_else(missing, None, texts)
@@ -52,7 +58,7 @@ def distinct_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
 
 def typed_texts(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """As `distinct_texts`, but 'NA', 'null' and the like stay as typed. A true null is ''."""
-    texts = pc.utf8_trim(_as_arrow(column).cast(pa.string()), PADDING).fill_null("")
+    texts = pc.utf8_trim(_single_values(column).cast(pa.string()), PADDING).fill_null("")
     encoded = texts.dictionary_encode()
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
@@ -68,9 +74,19 @@ def is_categorical(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
+def spelling_matters(column: pd.Series) -> bool:
+    """Whether the column declares classes that `category_key` would merge, such as AA and Aa."""
+    if not is_categorical(column):
+        return False
+    spellings = set(distinct_texts(column)[1].drop_null().to_pylist())
+    return len(set(map(category_key, spellings))) < len(spellings)
+
+
 def read_categories(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each row's category number or MISSING, and each category's usual spelling, sorted."""
     places, texts = distinct_texts(column)
+    if spelling_matters(column):
+        return exact_categories(places, texts)
     spellings = texts.to_pylist()
     keys = [None if text is None else category_key(text) for text in spellings]
     counts = np.bincount(places, minlength=len(keys)).tolist()
@@ -88,6 +104,13 @@ def read_categories(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     number: dict[str | None, int] = {key: index for index, key in enumerate(order)}
     codes = np.array([number.get(key, MISSING) for key in keys], dtype=np.int64)
     return codes[places], [names[key] for key in order]
+
+
+def exact_categories(places: np.ndarray, texts: pa.Array) -> tuple[np.ndarray, list[str]]:
+    """From `distinct_texts`, a category for each spelling."""
+    classes = texts.drop_null().unique().sort()
+    codes = pc.index_in(texts, classes).fill_null(MISSING).to_numpy().astype(np.int64)
+    return codes[places], classes.to_pylist()
 
 
 def read_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -143,22 +166,53 @@ def first_cell(column: pd.Series, rows: np.ndarray) -> str:
     return repr(str(column.iloc[int(np.argmax(rows))]).strip()[:40])
 
 
-def _as_arrow(column: pd.Series) -> pa.Array:
+def as_arrow(column: pd.Series) -> pa.Array:
+    """The column's values, in a type that every Arrow function takes."""
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Python objects of several types
         cells = pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
+    return plain_values(cells)
+
+
+def plain_values(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """With no dictionary, view or extension type. Periods, intervals and UUIDs become text."""
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        return plain_values(cells.dictionary).take(cells.indices)
+    if not isinstance(kind, pa.BaseExtensionType):
+        return cells.cast(_plain_type(kind))
+    if kind.extension_name.startswith("pandas."):
+        values = cells.to_pandas()
+    elif kind.extension_name == "arrow.uuid":
+        values = cells.to_pylist()
+    else:
+        return plain_values(cells.storage)
+    return pa.array([None if pd.isna(each) else str(each) for each in values], pa.string())
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """Nested fields are made anew, because they can hold dictionaries and metadata too."""
+    if pa.types.is_dictionary(kind):
+        return _plain_type(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain_type(kind.storage_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([(each.name, _plain_type(each.type)) for each in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
+    if hasattr(kind, "value_type"):
+        return pa.list_(_plain_type(kind.value_type), getattr(kind, "list_size", -1))
+    return _PLAIN_TYPES.get(kind, kind)
+
+
+def _single_values(column: pd.Series) -> pa.Array:
+    cells = as_arrow(column)
     if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
         raise InputError(
             f"Column '{column.name}' holds lists or bytes, not single values. "
             f"Drop it or, if they are the vectors to learn from, pass --features {column.name}."
         )
-    if isinstance(cells.type, pa.BaseExtensionType):  # periods, intervals, UUIDs
-        return pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
-    if pa.types.is_float16(cells.type):
-        return cells.cast(pa.float32())
-    return cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells
+    return cells

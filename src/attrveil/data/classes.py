@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.attribute import BLANK, MISSING, RARE, Attribute, combine
-from attrveil.core.cells import is_missing_word, typed_texts
+from attrveil.core.cells import is_categorical, is_missing_word, typed_texts
 from attrveil.core.column_names import listed
 from attrveil.core.dataset import Gap
 from attrveil.core.errors import InputError
@@ -75,12 +75,13 @@ def with_blank_classes(attribute: Attribute, column: pd.Series) -> Attribute:
     places, spellings = typed_texts(column)
     codes, classes = attribute.codes.copy(), list(attribute.classes)
     counts = np.bincount(places[missing], minlength=len(spellings))
-    words = [at for at in np.flatnonzero(counts >= RARE_PEOPLE) if spellings[at]]
+    least = MIN_CLASS_ROWS if is_categorical(column) else RARE_PEOPLE
+    words = [at for at in np.flatnonzero(counts >= least) if spellings[at]]
     for place in sorted(words, key=spellings.__getitem__):
         if is_missing_word(spellings[place]):
             codes[places == place] = len(classes)
             classes.append(spellings[place])
-    if len(classes) > attribute.n_classes and np.sum(codes == MISSING) < RARE_PEOPLE:
+    if len(classes) > attribute.n_classes and np.sum(codes == MISSING) < least:
         codes[codes == MISSING] = len(classes) - 1  # too few to stand alone
     return replace(attribute, codes=codes, classes=tuple(classes)).with_missing_class(BLANK)
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attrveil.core.attribute import MISSING, Attribute
+from attrveil.core.attribute import MISSING, RARE, Attribute
 from attrveil.core.cells import (
     category_key,
     distinct_texts,
+    exact_categories,
     first_cell,
     has_leading_zeros,
     is_categorical,
@@ -19,7 +20,10 @@ from attrveil.core.cells import (
     read_categories,
     read_numbers,
     refuse_infinite,
+    spelling_matters,
+    typed_texts,
 )
+from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_CLASSES, MIN_CLASS_ROWS
 from attrveil.data.arrays import in_memory_array
@@ -29,6 +33,7 @@ from attrveil.data.classes import require_two_classes, with_blank_classes
 DEFAULT_BINS = 4
 MAX_INTEGER_CODES = 30  # more distinct whole numbers than this are amounts, such as ages
 MAX_FRACTIONAL_CODES = 10
+_QUOTABLE_ROWS = 5  # a rarer spelling may be one person's own
 
 
 def attribute_from_column(
@@ -36,10 +41,10 @@ def attribute_from_column(
 ) -> Attribute:
     """A column's classes. Amounts are binned; words among them count as missing."""
     as_classes = isinstance(bins, int | np.integer) and bins == 0
+    if (bins is None or as_classes) and is_categorical(column):
+        return _classes(column, name)
     if (bins is None or as_classes) and (spelt := _numbered_like_sections(column, name)):
         return spelt
-    if bins is None and is_categorical(column):
-        return _classes(column, name)
     if bins is None and len(distinct_texts(column.iloc[:1000])[1]) <= MAX_FRACTIONAL_CODES:
         codes, classes = read_categories(column)  # the usual case, in one pass
         if len(classes) <= MAX_FRACTIONAL_CODES and not {"inf", "-inf"} & set(classes):
@@ -55,6 +60,34 @@ def attribute_from_column(
     if bins is None:
         return replace(binned(numbers, name, DEFAULT_BINS, groups), binned_unasked=True)
     return binned(numbers, name, bins, groups)
+
+
+def merged_spelling_warnings(column: pd.Series, attribute: Attribute) -> list[str]:
+    """Say which of the column's spellings count as one class. The two have the same rows."""
+    n_bins = len(attribute.bin_edges) + bool(attribute.bin_edges)
+    if n_bins == attribute.n_classes or column.dtype.kind in "biuf":
+        return []
+    places, spellings = typed_texts(column)
+    counts = np.bincount(places, minlength=len(spellings))
+    codes = np.full(len(spellings), MISSING)
+    codes[places] = attribute.codes
+    merged = []
+    for code in range(n_bins, attribute.n_classes):
+        members = np.flatnonzero(codes == code)
+        if len(members) < 2 or attribute.classes[code].endswith(RARE):  # a pool is said elsewhere
+            continue
+        common = sorted(spellings[at] for at in members if counts[at] >= _QUOTABLE_ROWS)
+        rare = len(members) - len(common)
+        parts = [listed(common, 4)] * bool(common) + [f"{rare} rare spelling(s)"] * bool(rare)
+        merged.append(" with ".join(parts))
+    if not merged:
+        return []
+    more = f"; and so in {len(merged) - 5} more classes" if len(merged) > 5 else ""
+    fix = " If they are different classes, name the column in --categorical."
+    return [
+        f"In '{attribute.name}', these spellings count as one class, and nothing is measured "
+        f"between them: {'; '.join(merged[:5])}{more}.{'' if is_categorical(column) else fix}"
+    ]
 
 
 def attributes_from_array(values: Any, name: str, hidden: bool = False) -> tuple[Attribute, ...]:
@@ -80,6 +113,8 @@ def attributes_from_array(values: Any, name: str, hidden: bool = False) -> tuple
                 f"'{label}' lacks a label (NaN, None or empty) in {missing:,} row(s). "
                 "Leave those rows out, or give them a class of their own."
             )
+        for sentence in merged_spelling_warnings(column, each):
+            warnings.warn(sentence, stacklevel=3)
         require_two_classes(each)
         attributes.append(each)
     return tuple(attributes)
@@ -96,9 +131,8 @@ def _numbered_like_sections(column: pd.Series, name: str) -> Attribute | None:
     dotted = {text for text in spellings if text and re.fullmatch(r"[0-9]+\.0*[1-9][0-9]*", text)}
     if len(set(map(category_key, dotted))) == len(dotted):
         return None
-    classes = sorted(set(filter(None, spellings)))
-    codes = np.array([classes.index(text) if text else MISSING for text in spellings])
-    return Attribute(name, codes[places], tuple(classes))
+    codes, classes = exact_categories(places, texts)
+    return Attribute(name, codes, tuple(classes))
 
 
 def _classes(column: pd.Series, name: str) -> Attribute:
@@ -106,7 +140,7 @@ def _classes(column: pd.Series, name: str) -> Attribute:
     if count <= 20 * MAX_CLASSES:  # beyond that, merging spellings is slow and cannot help
         codes, classes = read_categories(column)
         if (count := len(classes)) <= MAX_CLASSES:
-            return Attribute(name, codes, tuple(classes))
+            return Attribute(name, codes, tuple(classes), exact_spelling=spelling_matters(column))
     raise InputError(
         f"'{name}' has {count:,} classes, and the limit is {MAX_CLASSES}. "
         "Merge classes or choose another column; if it names people, use it as --group."

@@ -1,10 +1,12 @@
 """Rows written chunk by chunk to a file that appears whole or not at all."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from attrveil.core.atomic import atomic_file
-from attrveil.core.cells import NUMBER
+from attrveil.core.cells import NUMBER, as_arrow, is_categorical
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 
@@ -73,7 +75,7 @@ def _write_text(
 
 
 def _text_cells(cells: pa.ChunkedArray, separator: str, n_columns: int) -> pa.ChunkedArray:
-    texts = cells.cast(pa.string()).fill_null("")
+    texts = _as_text(cells).fill_null("")
     is_text = not (pa.types.is_primitive(cells.type) or pa.types.is_decimal(cells.type))
     if not is_text and n_columns > 1 and separator in ",;\t|":
         return texts
@@ -82,6 +84,31 @@ def _text_cells(cells: pa.ChunkedArray, separator: str, n_columns: int) -> pa.Ch
     needs_quotes = f'[;\\t\\r\\n"]|{re.escape(separator)}|,.*[=+@-]' + "|^$" * (n_columns == 1)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(texts, needs_quotes), quoted, texts)
+
+
+def _as_text(cells: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_duration(cells.type):
+        spell = _hours_and_minutes
+    elif "binary" in str(cells.type) or pa.types.is_nested(cells.type):
+        spell = _object_text
+    else:
+        return cells.cast(pa.string())
+    values = cells.to_pylist()
+    return pa.array([None if each is None else spell(each) for each in values], pa.string())
+
+
+def _hours_and_minutes(duration: Any, /) -> str:
+    """Such as 26:30:00, which spreadsheets and `pandas.to_timedelta` both read."""
+    parts = abs(pd.Timedelta(duration)).components
+    fraction = f".{parts.milliseconds:03}{parts.microseconds:03}{parts.nanoseconds:03}"
+    clock = f"{parts.days * 24 + parts.hours:02}:{parts.minutes:02}:{parts.seconds:02}"
+    return "-" * (duration.days < 0) + clock + fraction.rstrip("0").rstrip(".")
+
+
+def _object_text(value: Any, /) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return json.dumps(value, default=str, ensure_ascii=False)
 
 
 def _as_inert_text(texts: pa.Array) -> pa.Array:
@@ -96,9 +123,12 @@ def _as_inert_text(texts: pa.Array) -> pa.Array:
 def _write_parquet(path: Path, first: pd.DataFrame, chunks: Iterable[pd.DataFrame]) -> None:
     import pyarrow.parquet as pq  # slow to import
 
-    # A column of Python objects that starts with missing cells has no type yet.
+    # Classes stay declared, but their dictionary is made anew from the values that are written.
+    classes = [str(name) for name, column in first.items() if is_categorical(column)]
     schema = pa.schema(
-        field.with_type(pa.string()) if pa.types.is_null(field.type) else field
+        field.with_type(pa.dictionary(pa.int32(), field.type))
+        if field.name in classes and field.type in (pa.string(), pa.large_string())
+        else field
         for field in _as_arrow(first).schema
     )
     with pq.ParquetWriter(path, schema) as writer:
@@ -107,13 +137,8 @@ def _write_parquet(path: Path, first: pd.DataFrame, chunks: Iterable[pd.DataFram
 
 
 def _as_arrow(chunk: pd.DataFrame) -> pa.Table:
-    columns = {}
-    for name, column in chunk.items():
-        try:
-            columns[str(name)] = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # Python objects of several types
-            columns[str(name)] = pa.array(column.map(str, na_action="ignore"), from_pandas=True)
-    return pa.table(columns)
+    """Values alone: an input's dictionary shows its order of rows, and classes that were cut."""
+    return pa.table({str(name): as_arrow(column) for name, column in chunk.items()})
 
 
 def _write_npy(path: Path, first: pd.DataFrame, chunks: Iterable[pd.DataFrame]) -> None:

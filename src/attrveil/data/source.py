@@ -23,7 +23,7 @@ from attrveil.data.classes import (
 )
 from attrveil.data.copies import copy_warnings
 from attrveil.data.image_paths import locate_images
-from attrveil.data.labels import attribute_from_column
+from attrveil.data.labels import attribute_from_column, merged_spelling_warnings
 from attrveil.data.options import Names, Reading, SourceOptions, as_names
 from attrveil.data.origin import Origin, open_origin, read_texts
 from attrveil.data.partitions import read_groups, read_split, require_both_sides
@@ -70,7 +70,7 @@ def load_dataset(
             merge_rare=merge_rare,
         )
         hides.append(each)
-        gaps += found
+        gaps += found + [Gap(name, text) for text in merged_spelling_warnings(labels[name], each)]
         warnings += notes
         if each.bin_edges:
             gaps.append(Gap(name, f"The budget is for the bins of {name}, not its exact values."))
@@ -78,7 +78,7 @@ def load_dataset(
     check_combinations(keeps, "kept")
     check_combinations(hides, "hidden")
     by_name = {each.name: each for each in (*keeps, *hides, *exposes)}
-    warnings = _binning_warnings(list(by_name.values()), labels) + warnings
+    warnings = _label_warnings(list(by_name.values()), labels) + warnings
     if (inputs := dataset.inputs) is None:
         needed = find_model_columns(model_columns, origin.table.columns)
         inputs = _table_inputs(origin, frame, [n for n in kept + hidden if n not in needed])
@@ -86,8 +86,13 @@ def load_dataset(
         warnings += copy_warnings(inputs.values, labels, keeps, hides)
     if origin.split is not None and dataset.is_test is not None:
         require_both_sides(dataset.is_test, origin.split)
+    reading = dict(dataset.reading)
+    if exact := [each.name for each in by_name.values() if each.exact_spelling]:
+        # A model keeps these classes apart in a file that does not declare them, too.
+        reading["categorical"] = list(dict.fromkeys([*reading.get("categorical", ()), *exact]))
     return replace(
         dataset,
+        reading=reading,
         inputs=inputs,
         keep=tuple(keeps),
         hide=tuple(hides),
@@ -133,7 +138,7 @@ def load_labels(
         warnings.append(
             f"Skipped {listed(skipped)}: constant, id-like or otherwise not usable as labels."
         )
-    warnings += _binning_warnings(attributes, labels)
+    warnings += _label_warnings(attributes, labels)
     if (inputs := dataset.inputs) is None and with_inputs:
         inputs = _table_inputs(origin, frame, [each.name for each in attributes])
     return replace(dataset, inputs=inputs, expose=tuple(attributes), warnings=tuple(warnings))
@@ -172,7 +177,9 @@ def _read(origin: Origin, labels: Sequence[str]) -> tuple[pd.DataFrame, Dataset]
     if labels and (origin.group or origin.split):
         unlabelled = np.all([read_categories(frame[n])[0] == MISSING for n in labels], axis=0)
     if origin.group is not None:
-        groups = read_groups(frame[origin.group], origin.group, unlabelled)
+        ids = frame[origin.group]
+        ids = ids.astype("category") if origin.group in origin.table.categorical else ids
+        groups = read_groups(ids, origin.group, unlabelled)
     if origin.split is not None:
         is_test = read_split(frame[origin.split], origin.split, unlabelled)
     dataset = Dataset(inputs, (), (), (), groups, is_test, rows, n_rows, tuple(warnings))
@@ -220,11 +227,14 @@ def _is_id(attribute: Attribute) -> bool:
     return numbers_are_ids(attribute.amounts, attribute.name)
 
 
-def _binning_warnings(attributes: Sequence[Attribute], labels: pd.DataFrame) -> list[str]:
+def _label_warnings(attributes: Sequence[Attribute], labels: pd.DataFrame) -> list[str]:
     advice = "Use --bins to change this; 0 bins keeps codes, such as subject numbers, apart."
-    amounts, warnings = [each for each in attributes if each.bin_edges], []
+    warnings = [
+        text for each in attributes for text in merged_spelling_warnings(labels[each.name], each)
+    ]
+    amounts = [each for each in attributes if each.bin_edges]
     if len(amounts) > 10:
-        return [f"{listed(each.name for each in amounts)} were binned. {advice}"]
+        return [*warnings, f"{listed(each.name for each in amounts)} were binned. {advice}"]
     for each in amounts:
         words = np.count_nonzero(read_numbers(labels[each.name])[1])
         blank = f" {words:,} cell(s) that hold no number count as blank." if words else ""

@@ -6,10 +6,12 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from attrveil.core.cells import plain_values
 from attrveil.core.column_names import find_column
 from attrveil.core.errors import InputError
 from attrveil.data.grid import Grid
@@ -122,9 +124,20 @@ class Table:
         chosen = [batch.rename_columns(self.columns).select(list(columns)) for batch in batches]
         with reading_errors(self.name):
             table = pa.concat_tables(chosen, promote_options="permissive")
-        # Arrow's types stay the same in every chunk; NumPy's would change with a missing cell.
-        frame = table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True, use_threads=False)
+            frame = pd.DataFrame({name: _as_pandas(table[name]) for name in columns}, copy=False)
         return frame if columns else pd.DataFrame(index=range(sum(map(len, batches))))
+
+
+def _as_pandas(cells: pa.ChunkedArray) -> Any:
+    """Arrow's types stay the same in every chunk; NumPy's would change with a missing cell."""
+    kind = cells.type
+    if getattr(kind, "extension_name", "") == "pandas.period":
+        return cells.to_pandas().array
+    if pa.types.is_dictionary(kind):
+        cells = plain_values(cells).dictionary_encode()
+    elif isinstance(kind, pa.BaseExtensionType) or kind in (pa.string_view(), pa.binary_view()):
+        cells = plain_values(cells)  # pandas cannot even take rows of these
+    return pd.arrays.ArrowExtensionArray(cells)
 
 
 def chunk_rows(n_columns: int) -> int:

@@ -17,6 +17,7 @@ _SHORT_YEAR = r"^([0-9]{1,2}/[0-9]{1,2}/|[0-9]{1,2}-[A-Za-z]{3}-|[0-9]{2}\.[0-9]
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-9]{1,2}(?:st|nd|rd|th)?"
 _MONTH_NAMED = f"(?i)^(?:{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY}),?[ -][0-9]{{4}}{_TIME}"
+_UNSPACED = f"(?i)^([0-9]{{1,2}})({_MONTH})([0-9]{{2}}|[0-9]{{4}})(?:[: ]([0-9]{{1,2}}:[0-9].*))?$"
 _DOTTED = r"^([0-9]{1,2})\.([0-9]{1,2})\.([0-9]{4})" + _TIME
 _WITH_SHORT_YEAR = f"{_SHORT_YEAR}([0-9]{{2}}){_TIME}"
 _YEAR = 365.2425  # days
@@ -32,7 +33,7 @@ def read_dates(
     Dates like 01/02/2024 are read only if `day_first` says how; with dots the day comes first
     unless it says otherwise. A two-digit year is the one within fifty years of the day `near`.
     """
-    places, texts = distinct_texts(column)
+    places, texts = _date_texts(column)
     known = texts.is_valid().to_numpy(zero_copy_only=False)
     if pc.any(pc.match_substring_regex(texts, _WITH_SHORT_YEAR)).as_py():
         texts = _with_centuries(texts, _first_year(column, near))
@@ -70,6 +71,12 @@ def fit_dates(column: pd.Series, name: str) -> tuple[np.ndarray, np.ndarray, boo
     return days, other, day_first
 
 
+def _date_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
+    """Stata's 11may2023 and SAS's 11MAY23:08:15:00 are respelt with dashes."""
+    places, texts = distinct_texts(column)
+    return places, pc.utf8_rtrim(pc.replace_substring_regex(texts, _UNSPACED, r"\1-\2-\3 \4"), " ")
+
+
 def _read_in_best_order(column: pd.Series, name: str) -> tuple[np.ndarray, np.ndarray, bool | None]:
     days, other = read_dates(column, None)
     if not other.any():
@@ -89,7 +96,7 @@ def _read_in_best_order(column: pd.Series, name: str) -> tuple[np.ndarray, np.nd
 
 def _short_years(column: pd.Series) -> np.ndarray:
     """The two-digit year of each row that has one."""
-    places, texts = distinct_texts(column)
+    places, texts = _date_texts(column)
     short = pc.if_else(pc.match_substring_regex(texts, _WITH_SHORT_YEAR), texts, None)
     years = pc.replace_substring_regex(short, _WITH_SHORT_YEAR, r"\2").cast(pa.float64())
     by_row = years.to_numpy(zero_copy_only=False)[places]

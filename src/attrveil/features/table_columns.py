@@ -42,7 +42,7 @@ class AmountColumn:
         if self.type == "date":
             values, other = read_dates(column, self.day_first, near=self.centre)
         else:
-            values, other = read_numbers(column)
+            values, other = read_numbers(periods_as_numbers(column))
         if other.any():
             raise stray_cell(self.name, self.type, column, other)
         refuse_infinite(values, self.name)
@@ -64,20 +64,24 @@ class CategoryColumn:
     categories: list[str]  # in their usual spelling; cells are matched by `category_key`
     missing_indicator: bool
     words_only: bool  # no cell was a number, so a column of numbers is a different column
+    exact_spelling: bool = False  # the column declared categories such as AA and Aa
 
     @property
     def width(self) -> int:
         return len(self.categories) + self.missing_indicator
 
+    def _key(self, text: str) -> str:
+        return text if self.exact_spelling else category_key(text)
+
     @cached_property
     def _number_of(self) -> dict[str, int]:
-        return {category_key(text): number for number, text in enumerate(self.categories)}
+        return {self._key(text): number for number, text in enumerate(self.categories)}
 
     def read(self, column: pd.Series) -> np.ndarray:
         """Each cell's place among the categories, or MISSING, or UNSEEN."""
         places, texts = distinct_texts(column)
         numbers = [
-            MISSING if text is None else self._number_of.get(category_key(text), UNSEEN)
+            MISSING if text is None else self._number_of.get(self._key(text), UNSEEN)
             for text in texts.to_pylist()
         ]
         return np.array(numbers, dtype=np.int16)[places]
@@ -98,6 +102,13 @@ class CategoryColumn:
             f"Column '{self.name}' held words such as '{self.categories[0]}' when the model was "
             f"fitted, but here it holds {first_cell(column, ~np.isnan(numbers))}."
         )
+
+
+def periods_as_numbers(column: pd.Series) -> pd.Series:
+    """Months, quarters and the like are counted from 1970."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.astype(np.int64).where(column.notna())
+    return column
 
 
 def stray_cell(

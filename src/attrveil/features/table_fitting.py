@@ -14,13 +14,19 @@ from attrveil.core.cells import (
     read_categories,
     read_numbers,
     refuse_infinite,
+    spelling_matters,
 )
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_COLUMNS
 from attrveil.features.dates import fit_dates
 from attrveil.features.moments import MIN_PEOPLE, centre_and_scale
-from attrveil.features.table_columns import AmountColumn, CategoryColumn, stray_cell
+from attrveil.features.table_columns import (
+    AmountColumn,
+    CategoryColumn,
+    periods_as_numbers,
+    stray_cell,
+)
 
 MAX_CATEGORIES = 500  # of one column; the commonest are kept
 MAX_VALUES = 100_000_000  # rows x features; a fit holds several copies, of 4 or 8 bytes a value
@@ -74,7 +80,7 @@ def fit_columns(
     for label, column in table.items():
         name = str(label)
         try:
-            found = _fit_column(column, name, people)
+            found = _fit_column(periods_as_numbers(column), name, people)
         except _Unusable as reason:
             ignored.append(name)
             warnings.append(f"Column '{name}' is not used as an input: {reason}.")
@@ -202,5 +208,7 @@ def _fit_categories(
             f"{MAX_CATEGORIES} are told apart.",
         )
     categories = [spellings[code] for code in common]
-    part = CategoryColumn(name, "category", categories, some_missing, words_only)
+    part = CategoryColumn(
+        name, "category", categories, some_missing, words_only, spelling_matters(column)
+    )
     return _Fitted(part, counts[common], warnings)

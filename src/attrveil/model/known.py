@@ -1,6 +1,7 @@
 """The hidden columns, for a model that is told each row's hidden class."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -10,10 +11,18 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.attribute import BLANK, MISSING, RARE, Attribute
-from attrveil.core.cells import category_key, first_cell, is_missing_word, read_numbers, typed_texts
-from attrveil.core.column_names import find_model_columns
+from attrveil.core.cells import (
+    NUMBER,
+    category_key,
+    first_cell,
+    is_missing_word,
+    read_numbers,
+    typed_texts,
+)
+from attrveil.core.column_names import find_model_columns, listed
 from attrveil.core.errors import InputError
 from attrveil.core.stage import State
+from attrveil.data.labels import merged_spelling_warnings
 
 _SPARE_RARE_ROWS = 5  # allowed beyond twice the training share, for small batches
 
@@ -26,12 +35,15 @@ class KnownColumn:
     classes: list[str]
     bin_edges: list[float]  # of an amount: class i ends at edge i, inclusive
     rare_share: float  # of the training rows, at most, in the pooled class
+    exact_spelling: bool = False
 
     @classmethod
     def of(cls, labels: Attribute) -> "KnownColumn":
         pooled = labels.counts()[[each.endswith(RARE) for each in labels.classes]].sum()
         share = math.ceil(100 * pooled / max(len(labels.codes), 1)) / 100
-        return cls(labels.name, list(labels.classes), list(labels.bin_edges), share)
+        return cls(
+            labels.name, list(labels.classes), list(labels.bin_edges), share, labels.exact_spelling
+        )
 
     @cached_property
     def blank(self) -> int:
@@ -42,6 +54,8 @@ class KnownColumn:
     @cached_property
     def spellings(self) -> dict[str, int]:
         """The classes that match in any case and spacing. 3.1 does not, if 3.10 is another."""
+        if self.exact_spelling:
+            return {}
         names = [each.removesuffix(f" or {RARE}") for each in self.classes]
         keys = Counter(map(category_key, names))
         return {
@@ -66,6 +80,26 @@ class KnownColumn:
         if unknown.any():
             raise self._refusal(first_cell(column, unknown))
         return Attribute(self.name, codes, tuple(self.classes))
+
+    def spelling_warnings(self, column: pd.Series, labels: Attribute) -> list[str]:
+        """A spelling that the model takes for one of its classes may be a class of its own."""
+        texts = [] if self.bin_edges else typed_texts(column)[1]
+        names = {category_key(name): name for name in self.spellings}
+        # A class that is a number is stored in its plainest spelling, whatever the file's was.
+        taken = {
+            names[key]
+            for text in texts
+            if (key := category_key(text)) in names
+            and " ".join(text.split()) != names[key]
+            and not re.fullmatch(NUMBER, key)
+        }
+        if not taken:
+            return merged_spelling_warnings(column, labels)
+        return [
+            f"In '{self.name}', other spellings were taken for the class(es) "
+            f"{listed(sorted(taken))}. If they are different classes, the budget does not cover "
+            "them: fit again, and name the column in --categorical."
+        ]
 
     def one_hot(self, labels: Attribute) -> np.ndarray:
         """Other rows may number their classes differently. An unlabelled row gets all zeros."""

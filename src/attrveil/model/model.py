@@ -191,6 +191,8 @@ class Model(Parts, FittedStep):
             counted = count(self.featuriser, batch)
             counts = counted if counts is None else counts + counted
             labels = self.known.read(beside) if self.known else []
+            for column, each in zip(self.known.columns if self.known else (), labels, strict=True):
+                notes += column.spelling_warnings(beside[column.name], each)
             yield self.from_features(batch.features, labels), beside.drop(columns=known)
         if counts is not None:
             profile = self.profile or Profile.implied_by(self.featuriser)

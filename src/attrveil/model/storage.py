@@ -12,7 +12,7 @@ import safetensors.numpy
 from attrveil.core.errors import InputError
 from attrveil.core.stage import State
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 MANIFEST, TENSORS = "manifest.json", "tensors.safetensors"
 
 

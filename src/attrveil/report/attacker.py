@@ -18,7 +18,9 @@ def budgets(result: Json) -> tuple[str, ...]:
     terms = {
         "on top of the kept attribute": result["view"] == "beyond_target",
         "even with all the rows of a person": asked_for(result, "budget_covers_pooling"),
-        "for each class alone": asked_for(result, "budget_covers_each_class"),
+        "for each class alone (but not within a merged class)": asked_for(
+            result, "budget_covers_each_class"
+        ),
     }
     held = ", ".join(["; ".join(limits), *(text for text, holds in terms.items() if holds)])
     return (

@@ -4,11 +4,14 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.core.arrays.arrow.extension_types import ArrowIntervalType, ArrowPeriodType
 
+from attrveil.core.cells import plain_values
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 from attrveil.data.formats.file import File
@@ -18,6 +21,11 @@ from attrveil.data.tables import Table, chunk_rows
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 _SAVED_INDEX = "__index_level_"
+# Importing them registers them with Arrow, which would otherwise read a period as a bare number.
+_PANDAS_TYPES = {
+    kind.extension_name: kind
+    for kind in (ArrowIntervalType(pa.int64(), "left"), ArrowPeriodType("D"))
+}
 
 
 def open_parquet(file: File, request: Request) -> Table:
@@ -47,17 +55,38 @@ def open_arrow(file: File, request: Request) -> Table:
         whole = read_table(source)
         return arrow_table(file.path.name, whole.schema, lambda: iter(whole.to_batches()))
     is_stream = start != b"ARROW1"  # as Hugging Face saves its data sets
-    open_reader = pa.ipc.open_stream if is_stream else pa.ipc.open_file
+
+    def open_reader(stream: pa.NativeFile) -> Any:
+        # pandas' own types fail on a Categorical of them, as `pd.cut` makes, so they stand aside.
+        for name in _PANDAS_TYPES:
+            pa.unregister_extension_type(name)
+        try:
+            return pa.ipc.open_stream(stream) if is_stream else pa.ipc.open_file(stream)
+        finally:
+            for kind in _PANDAS_TYPES.values():
+                pa.register_extension_type(kind)
 
     def batches() -> Iterator[pa.RecordBatch]:
         with opened() as stream:
             reader = open_reader(stream)
-            yield from (
-                reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
-            )
+            parts = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            for part in parts:
+                columns = list(map(_with_pandas_type, part.columns, part.schema))
+                yield pa.record_batch(columns, names=part.schema.names)
 
     with opened() as stream:
         return arrow_table(file.path.name, open_reader(stream).schema, batches)
+
+
+def _with_pandas_type(cells: pa.Array, field: pa.Field) -> pa.Array:
+    about = field.metadata or {}
+    if (kind := _PANDAS_TYPES.get(about.get(b"ARROW:extension:name", b"").decode())) is None:
+        return cells
+    is_declared = pa.types.is_dictionary(cells.type)
+    values = cells.dictionary if is_declared else cells
+    kind = kind.__arrow_ext_deserialize__(values.type, about[b"ARROW:extension:metadata"])
+    values = kind.wrap_array(values)
+    return plain_values(values).take(cells.indices).dictionary_encode() if is_declared else values
 
 
 def parquet_parts(folder: Path) -> list[Path]:

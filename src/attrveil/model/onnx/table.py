@@ -19,7 +19,7 @@ from attrveil.model.onnx.inputs import (
     probe_rows,
     standardised,
 )
-from attrveil.model.onnx.patterns import category_pattern, missing_pattern
+from attrveil.model.onnx.patterns import category_pattern, exact_pattern, missing_pattern
 from attrveil.stages.graph import Graph
 
 _COLUMNS = {
@@ -29,7 +29,8 @@ _COLUMNS = {
 }
 _SPELLINGS = (
     "Categories match whatever their case, spacing and final full stop, and numerals whatever "
-    "their leading and trailing zeros, as in transform. Two rare spellings that transform also "
+    "their leading and trailing zeros, as in transform, unless the column declared categories "
+    "that differ only so. Two rare spellings that transform also "
     "matches count as unseen, unless the fitted category is spelt that way: numerals with an "
     "exponent (1e3), and Unicode forms that need more than a change of case or a fully composed or "
     "decomposed accent (full-width letters, ligatures, sharp s for ss)."
@@ -63,7 +64,7 @@ class TableForm(InputForm):
                 values = standardised(graph, cells, part.centre, part.scale)
                 blocks.append(graph.op("Where", missing, graph.constant(0, np.float32), values))
             else:
-                found, missing = _match(graph, cells, part.categories)
+                found, missing = _match(graph, cells, part)
                 blocks.append(graph.cast(found, np.float32))
             if part.missing_indicator:
                 blocks.append(graph.cast(missing, np.float32))
@@ -80,10 +81,11 @@ class TableForm(InputForm):
         return Probes(feeds, self.table.apply(Inputs("table", pd.DataFrame(cells))))
 
 
-def _match(graph: Graph, cells: str, categories: list[str]) -> tuple[str, str]:
+def _match(graph: Graph, cells: str, column: CategoryColumn) -> tuple[str, str]:
     """From rows x 1 strings: whether each is each category, and whether it is missing."""
     missing = graph.op("RegexFullMatch", cells, pattern=missing_pattern())
-    matches = [graph.op("RegexFullMatch", cells, pattern=category_pattern(c)) for c in categories]
+    pattern = exact_pattern if column.exact_spelling else category_pattern
+    matches = [graph.op("RegexFullMatch", cells, pattern=pattern(c)) for c in column.categories]
     # "NA" is missing even where "N A" is a category.
     return graph.op("And", graph.op("Concat", *matches, axis=1), graph.op("Not", missing)), missing
 
