@@ -114,6 +114,7 @@ def test_the_data_is_not_replaced_under_another_name(command, out, link):
         f"release {PAIR} --out rows.csv",
         f"release {PAIR} --features x.npy --out x.npy",
         f"release {PAIR} --features x.npy --out out.npy --report x.npy",
+        f"release {PAIR} --features x.npy:vector --out x.npy",
         f"audit {PAIR} --released z.npy --report z.npy",
         f"audit {PAIR} --model model --report model/manifest.json",
         f"diagnose {PAIR} --features x.npy --report x.npy",

@@ -126,8 +126,11 @@ def _sha256(file: Path) -> str:
 
 def _input_paths(inputs: Arguments) -> Iterator[tuple[str, Path]]:
     for name in _READ_FROM:
-        if isinstance(value := inputs.get(name), str | os.PathLike) and Path(value).exists():
-            yield name, Path(value)
+        if isinstance(value := inputs.get(name), str | os.PathLike):
+            for path in (os.fspath(value), os.fspath(value).rpartition(":")[0]):  # or FILE:NAME
+                if path and Path(path).exists():
+                    yield name, Path(path)
+                    break
 
 
 def _within(path: Path, folder: Path) -> bool:
