@@ -25,7 +25,8 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1"]
     harmless = ["-2.5", "-1,5", "-$5", "-", "+44 20", "007", 'a "b",\nc']
     frame = pd.DataFrame({"=head": pd.Categorical(formulas + harmless), "a\r=1": -1.5})
-    write_rows(tmp_path / "t.csv", [frame], overwrite=False)
+    write_rows(tmp_path / "t.csv", [frame, frame[:0]], notes=(notes := []))
+    assert len(notes) == 1 and "In '=head' of t.csv" in notes[0] and "apostrophe" in notes[0]
     with (tmp_path / "t.csv").open(newline="") as file:
         header, *rows = csv.reader(file)
     assert header == ["'=head", "a\r=1"]
@@ -106,6 +107,7 @@ def test_parquet_holds_nothing_of_the_inputs_dictionary(tmp_path, nested):
         (pa.array(["a", None], pa.string_view()), "a"),
         (pa.array([95_400, None], pa.duration("s")), "26:30:00"),
         (pa.array([-1500, None], pa.duration("ms")), "-00:00:01.5"),
+        (pa.array([123456789012.0, None]), "123456789012"),
         (pa.array([[1, 2], None]), "[1, 2]"),
         (pa.array([b"a\xff", None]), "a\\xff"),
     ],

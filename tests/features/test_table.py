@@ -153,3 +153,12 @@ def test_time_zones_and_duration_units_do_not_matter():
 def test_dates_as_stata_and_sas_print_them(text, hours):
     days, other = read_dates(pd.Series([text]), None)
     assert (days.tolist(), other.tolist()) == ([19488 + hours / 24], [False])
+
+
+@pytest.mark.parametrize("spelt", [["08:15", None, "26:30"], ["8:15:00", "NA", "26:30:00.0"]])
+def test_times_as_text_are_the_durations_that_they_spell(spelt):
+    typed = pd.DataFrame({"stay": pd.to_timedelta(["08:15:00", None, "26:30:00"] * 9)})
+    text = Inputs("table", pd.DataFrame({"stay": spelt * 9}))
+    encoder = TableEncoder.fit(Inputs("table", typed))
+    assert TableEncoder.fit(text).parts == encoder.parts
+    np.testing.assert_array_equal(encoder.apply(text), encoder.apply(Inputs("table", typed)))

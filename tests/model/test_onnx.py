@@ -268,3 +268,16 @@ def test_an_existing_file_and_a_missing_extra_are_refused(code_model, tmp_path, 
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match="'onnx' extra"):
         code_model.export_onnx(tmp_path / "other")
+
+
+def test_the_manuals_recipe_takes_booleans_and_dates(unaudited, staff, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text("utf-8")
+    recipe = next(block for block in manual.split("```") if "InferenceSession" in block)
+    rows = staff(100)
+    rows["member"] = (rows.hours > 40).astype(object).mask(rows.years < 3)
+    rows["joined"] = (pd.Timestamp("2020-01-01") + pd.to_timedelta(rows.years, "D")).shift()
+    monkeypatch.chdir(tmp_path)
+    rows.to_csv("new.csv", index=False)
+    (model := unaudited(rows)).export_onnx("model.onnx")
+    exec(recipe.removeprefix("python"), names := {"pd": pd})
+    np.testing.assert_allclose(names["release"], model.transform("new.csv"), atol=1e-5)

@@ -192,3 +192,22 @@ def test_few_people_with_many_rows_still_notice_a_blank_column(unaudited, staff)
     model = unaudited(staff(1200), groups=np.arange(1200) // 100)
     with pytest.raises(InputError, match="'hours' is blank in 100%"):
         model.transform(staff(50, seed=1).assign(hours=None))
+
+
+@pytest.mark.parametrize(("column", "code"), [("hours", -999), ("years", 99), ("pay", -999)])
+def test_a_code_for_missing_is_pointed_out(unaudited, staff, column, code):
+    def rows(n, seed):
+        pay = np.random.default_rng(seed).lognormal(10.5, 0.4, n).round()
+        return staff(n, seed).assign(pay=pay, price=np.resize([99, 999, 50], n))
+
+    model, new = unaudited(rows(600, 0)), rows(200, 1)
+    assert notes_of(model, new) == []
+    new.loc[::20, column] = code
+    assert any(f"'{column}' holds {code} in 5% of these" in note for note in notes_of(model, new))
+
+
+@pytest.mark.parametrize("units", ["-,h/week,years", "text,h,y", ",h/week,", "-,h/week,-"])
+def test_a_row_of_units_is_skipped_with_a_warning(transform, staff, units):
+    result = transform(csv(staff(200, seed=1)).replace("\n", f"\n{units}\n", 1))
+    assert result["rows"] == 200
+    assert "Skipped 1 line(s) of headings" in result["warnings"][0]

@@ -6,6 +6,7 @@ on each distinct value once.
 
 import re
 import unicodedata
+from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -131,6 +132,14 @@ def read_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         numbers = pc.if_else(readable, texts, None).cast(pa.float64())
     other = pc.and_(numbers.is_null(), texts.is_valid()).to_numpy(zero_copy_only=False)
     return numbers.to_numpy(zero_copy_only=False)[places], other[places]
+
+
+def duration_text(duration: timedelta, /) -> str:
+    """Such as 26:30:00, which spreadsheets and `pandas.to_timedelta` both read."""
+    parts = abs(pd.Timedelta(duration)).components
+    fraction = f".{parts.milliseconds:03}{parts.microseconds:03}{parts.nanoseconds:03}"
+    clock = f"{parts.days * 24 + parts.hours:02}:{parts.minutes:02}:{parts.seconds:02}"
+    return "-" * (duration.days < 0) + clock + fraction.rstrip("0").rstrip(".")
 
 
 def has_leading_zeros(column: pd.Series) -> bool:

@@ -9,6 +9,7 @@ import safetensors
 
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError, unknown_name
+from attrveil.data.formats.file import check_zip_size
 from attrveil.data.tables import reading_errors
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors")
@@ -56,6 +57,7 @@ def load_array(path: Path, name: str | None, what: str) -> Any:
 
 
 def _load_npz(path: Path, name: str | None) -> Any:
+    check_zip_size(path, path)
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         if {"format", "shape", "data"} <= set(archive.files):
             import scipy.sparse  # slow to import

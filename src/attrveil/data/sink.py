@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from attrveil.core.atomic import atomic_file
-from attrveil.core.cells import NUMBER, as_arrow, is_categorical
+from attrveil.core.cells import NUMBER, as_arrow, duration_text, is_categorical
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 
@@ -26,13 +26,21 @@ _Writer = Callable[[Path, pd.DataFrame, Iterable[pd.DataFrame]], None]
 
 
 def write_rows(
-    path: str | Path, chunks: Iterable[pd.DataFrame], overwrite: bool = False, separator: str = ","
+    path: str | Path,
+    chunks: Iterable[pd.DataFrame],
+    overwrite: bool = False,
+    separator: str = ",",
+    notes: list[str] | None = None,
 ) -> int:
-    """Write .csv, .tsv, .parquet or .npy, as the name says, and return the number of rows."""
+    """Write .csv, .tsv, .parquet or .npy, as the name says, and return the number of rows.
+
+    If a value had to be changed, a sentence that says so is added to `notes`.
+    """
+    notes = [] if notes is None else notes
     path = Path(path)
     writers: dict[str, _Writer] = {
-        ".csv": partial(_write_text, separator),
-        ".tsv": partial(_write_text, "\t"),
+        ".csv": partial(_write_text, separator, notes),
+        ".tsv": partial(_write_text, "\t", notes),
         ".parquet": _write_parquet,
         ".npy": _write_npy,
     }
@@ -61,25 +69,38 @@ def write_rows(
 
 
 def _write_text(
-    separator: str, path: Path, first: pd.DataFrame, chunks: Iterable[pd.DataFrame]
+    separator: str,
+    notes: list[str],
+    path: Path,
+    first: pd.DataFrame,
+    chunks: Iterable[pd.DataFrame],
 ) -> None:
     """Arrow's own writer quotes every text or none, and the csv module is slow on numbers."""
-    header = pa.table(
-        [pa.array([str(name)]) for name in first.columns], names=list(map(str, first))
-    )
+    names, changed = list(map(str, first.columns)), set()
+    header = pa.table([pa.array([name]) for name in names], names=names)
     with path.open("wb") as file:
         for table in chain([header], map(_as_arrow, chunks)):
-            if cells := [_text_cells(each, separator, table.num_columns) for each in table.columns]:
-                lines = pc.binary_join_element_wise(*cells, separator)
+            columns = []
+            for name, cells in zip(names, table.columns, strict=True):
+                texts = _as_text(cells).fill_null("")
+                is_text = not (pa.types.is_primitive(cells.type) or pa.types.is_decimal(cells.type))
+                if is_text and pc.any(runs := _runs_as_formula(texts)).as_py():
+                    texts = pc.if_else(runs, pc.binary_join_element_wise("'", texts, ""), texts)
+                    changed.add(name)
+                is_safe = not is_text and len(names) > 1 and separator in ",;\t|"
+                columns.append(texts if is_safe else _quoted(texts, separator, len(names)))
+            if columns:
+                lines = pc.binary_join_element_wise(*columns, separator)
                 file.writelines(line + b"\n" for line in lines.cast(pa.binary()).to_pylist())
+    if changed:
+        notes.append(
+            f"In {listed(sorted(changed))} of {path.name}, text that starts with a sign such as + "
+            "or = has an apostrophe before it, so that no spreadsheet runs it as a formula. "
+            "Write .parquet to keep it as it is."
+        )
 
 
-def _text_cells(cells: pa.ChunkedArray, separator: str, n_columns: int) -> pa.ChunkedArray:
-    texts = _as_text(cells).fill_null("")
-    is_text = not (pa.types.is_primitive(cells.type) or pa.types.is_decimal(cells.type))
-    if not is_text and n_columns > 1 and separator in ",;\t|":
-        return texts
-    texts = _as_inert_text(texts) if is_text else texts
+def _quoted(texts: pa.Array, separator: str, n_columns: int) -> pa.Array:
     # A spreadsheet may split at another separator than ours, and an empty line is no row.
     needs_quotes = f'[;\\t\\r\\n"]|{re.escape(separator)}|,.*[=+@-]' + "|^$" * (n_columns == 1)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
@@ -87,8 +108,12 @@ def _text_cells(cells: pa.ChunkedArray, separator: str, n_columns: int) -> pa.Ch
 
 
 def _as_text(cells: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_float64(cells.type):  # SPSS and SAS store ids so; Arrow would write 1.23e+11
+        whole = pc.and_(pc.equal(cells, pc.floor(cells)), pc.less(pc.abs(cells), 1e18))
+        digits = pc.if_else(whole, cells, None).cast(pa.int64()).cast(pa.string())
+        return pc.coalesce(digits, cells.cast(pa.string()))
     if pa.types.is_duration(cells.type):
-        spell = _hours_and_minutes
+        spell = duration_text
     elif "binary" in str(cells.type) or pa.types.is_nested(cells.type):
         spell = _object_text
     else:
@@ -97,27 +122,17 @@ def _as_text(cells: pa.ChunkedArray) -> pa.Array:
     return pa.array([None if each is None else spell(each) for each in values], pa.string())
 
 
-def _hours_and_minutes(duration: Any, /) -> str:
-    """Such as 26:30:00, which spreadsheets and `pandas.to_timedelta` both read."""
-    parts = abs(pd.Timedelta(duration)).components
-    fraction = f".{parts.milliseconds:03}{parts.microseconds:03}{parts.nanoseconds:03}"
-    clock = f"{parts.days * 24 + parts.hours:02}:{parts.minutes:02}:{parts.seconds:02}"
-    return "-" * (duration.days < 0) + clock + fraction.rstrip("0").rstrip(".")
-
-
 def _object_text(value: Any, /) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return json.dumps(value, default=str, ensure_ascii=False)
 
 
-def _as_inert_text(texts: pa.Array) -> pa.Array:
-    """An apostrophe stops a spreadsheet from running a cell as a formula."""
+def _runs_as_formula(texts: pa.Array) -> pa.Array:
     starts, can_run, is_number = (
         pc.match_substring_regex(texts, each) for each in (_FORMULA, _CAN_RUN, f"^ *{NUMBER}$")
     )
-    runs = pc.and_not(pc.and_(starts, can_run), is_number)
-    return pc.if_else(runs, pc.binary_join_element_wise("'", texts, ""), texts)
+    return pc.and_not(pc.and_(starts, can_run), is_number)
 
 
 def _write_parquet(path: Path, first: pd.DataFrame, chunks: Iterable[pd.DataFrame]) -> None:

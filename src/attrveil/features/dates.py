@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from attrveil.core.cells import distinct_texts, first_cell
+from attrveil.core.cells import distinct_texts, first_cell, read_numbers
 from attrveil.core.errors import InputError
 
 _TIME = r"((?:[T, ]+[0-9]{1,2}:[0-9].*)?)$"
@@ -20,6 +20,7 @@ _MONTH_NAMED = f"(?i)^(?:{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY}),?[ -][0-9]{{4}}{_TI
 _UNSPACED = f"(?i)^([0-9]{{1,2}})({_MONTH})([0-9]{{2}}|[0-9]{{4}})(?:[: ]([0-9]{{1,2}}:[0-9].*))?$"
 _DOTTED = r"^([0-9]{1,2})\.([0-9]{1,2})\.([0-9]{4})" + _TIME
 _WITH_SHORT_YEAR = f"{_SHORT_YEAR}([0-9]{{2}}){_TIME}"
+_CLOCK = r"^-?[0-9]{1,6}:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,9})?)?$"
 _YEAR = 365.2425  # days
 _MIN_UNUSED_YEARS = 10  # of a century, to show where a run of two-digit years begins
 _YEARS_AHEAD = 15  # how far in the future the middle of such a run may lie
@@ -69,6 +70,20 @@ def fit_dates(column: pd.Series, name: str) -> tuple[np.ndarray, np.ndarray, boo
                 "to show their century. Write them as YYYY-MM-DD, or drop the column."
             )
     return days, other, day_first
+
+
+def read_amounts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """As `read_numbers`, but times such as 08:15 are seconds, and periods count from 1970."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.astype(np.int64).where(column.notna())
+    numbers, other = read_numbers(column)
+    if not other.any() or ":" not in first_cell(column, other):
+        return numbers, other
+    places, texts = distinct_texts(column)
+    if not pc.all(pc.match_substring_regex(texts, _CLOCK)).as_py():
+        return numbers, other
+    full = pc.replace_substring_regex(texts, "^([^:]*:[^:]*)$", r"\1:00").to_pylist()
+    return pd.to_timedelta(full).total_seconds().to_numpy()[places], np.zeros_like(other)
 
 
 def _date_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:

@@ -16,7 +16,7 @@ from attrveil.core.cells import (
     refuse_infinite,
 )
 from attrveil.core.errors import InputError
-from attrveil.features.dates import read_dates
+from attrveil.features.dates import read_amounts, read_dates
 from attrveil.features.moments import standardise
 
 UNSEEN = -2
@@ -42,7 +42,7 @@ class AmountColumn:
         if self.type == "date":
             values, other = read_dates(column, self.day_first, near=self.centre)
         else:
-            values, other = read_numbers(periods_as_numbers(column))
+            values, other = read_amounts(column)
         if other.any():
             raise stray_cell(self.name, self.type, column, other)
         refuse_infinite(values, self.name)
@@ -102,13 +102,6 @@ class CategoryColumn:
             f"Column '{self.name}' held words such as '{self.categories[0]}' when the model was "
             f"fitted, but here it holds {first_cell(column, ~np.isnan(numbers))}."
         )
-
-
-def periods_as_numbers(column: pd.Series) -> pd.Series:
-    """Months, quarters and the like are counted from 1970."""
-    if isinstance(column.dtype, pd.PeriodDtype):
-        return column.astype(np.int64).where(column.notna())
-    return column
 
 
 def stray_cell(

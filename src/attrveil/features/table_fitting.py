@@ -12,21 +12,15 @@ from attrveil.core.cells import (
     is_categorical,
     numbers_are_ids,
     read_categories,
-    read_numbers,
     refuse_infinite,
     spelling_matters,
 )
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_COLUMNS
-from attrveil.features.dates import fit_dates
+from attrveil.features.dates import fit_dates, read_amounts
 from attrveil.features.moments import MIN_PEOPLE, centre_and_scale
-from attrveil.features.table_columns import (
-    AmountColumn,
-    CategoryColumn,
-    periods_as_numbers,
-    stray_cell,
-)
+from attrveil.features.table_columns import AmountColumn, CategoryColumn, stray_cell
 
 MAX_CATEGORIES = 500  # of one column; the commonest are kept
 MAX_VALUES = 100_000_000  # rows x features; a fit holds several copies, of 4 or 8 bytes a value
@@ -80,7 +74,7 @@ def fit_columns(
     for label, column in table.items():
         name = str(label)
         try:
-            found = _fit_column(periods_as_numbers(column), name, people)
+            found = _fit_column(column, name, people)
         except _Unusable as reason:
             ignored.append(name)
             warnings.append(f"Column '{name}' is not used as an input: {reason}.")
@@ -132,7 +126,7 @@ def _narrowed(fitted: list[_Fitted], room: int) -> tuple[Column, ...]:
 
 def _fit_column(column: pd.Series, name: str, people: _People) -> _Fitted | None:
     """None for a constant column."""
-    numbers, words = read_numbers(column)
+    numbers, words = read_amounts(column)
     no_numbers = bool(np.isnan(numbers).all())
     if is_categorical(column):
         return _fit_categories(column, name, people, no_numbers)

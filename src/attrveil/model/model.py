@@ -1,6 +1,7 @@
 """A fitted model: transform new rows, save, load and export."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
@@ -28,7 +29,7 @@ from attrveil.model.known import KnownLabels
 from attrveil.model.parts import Parts
 from attrveil.model.profile import Counts, Profile, count
 from attrveil.model.scikit_learn import FittedStep
-from attrveil.model.shift import find_shift
+from attrveil.model.shift import count_sentinels, find_shift
 from attrveil.model.sketch import RowSketch
 from attrveil.model.storage import SavedModel, pack_model, read_model
 from attrveil.stages.network import Network
@@ -128,7 +129,7 @@ class Model(Parts, FittedStep):
             )
             for z, ids in self._stream(data, carried, accept_shift, source, notes)
         )
-        rows = write_rows(Path(out), chunks, overwrite)
+        rows = write_rows(Path(out), chunks, overwrite, notes=notes)
         outside = (
             f"The carried column(s) {listed(carried)} are outside the audit and its certificate. "
             "To attack them with the release, run `attrveil audit --model DIR --carry A,B`."
@@ -185,9 +186,11 @@ class Model(Parts, FittedStep):
             **source,
         )
         counts: Counts | None = None
+        sentinels: Counter[tuple[int, int]] = Counter()
         for inputs, beside in chunks:
             batch = self.featuriser.read(inputs)
             notes += [*batch.warnings, *_accepted(batch.faults, accept_shift)]
+            sentinels += count_sentinels(self.featuriser, inputs, batch)
             counted = count(self.featuriser, batch)
             counts = counted if counts is None else counts + counted
             labels = self.known.read(beside) if self.known else []
@@ -196,7 +199,9 @@ class Model(Parts, FittedStep):
             yield self.from_features(batch.features, labels), beside.drop(columns=known)
         if counts is not None:
             profile = self.profile or Profile.implied_by(self.featuriser)
-            shift = find_shift(self.featuriser, profile, counts)
+            shift = find_shift(
+                self.featuriser, profile, counts, sentinels if self.profile else None
+            )
             notes += [*_accepted(shift.unreadable, accept_shift), *shift.warnings]
 
 

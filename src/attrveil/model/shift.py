@@ -5,12 +5,17 @@ chance cannot explain it, so neither a huge batch nor a tiny one raises a false 
 """
 
 import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from attrveil.core.cells import read_numbers
 from attrveil.core.column_names import listed
-from attrveil.features.base import Featuriser
+from attrveil.core.dataset import Inputs
+from attrveil.features.base import Batch, Featuriser
+from attrveil.features.moments import standardise
 from attrveil.features.table import TableEncoder
 from attrveil.features.table_columns import AmountColumn
 from attrveil.model.profile import BLANK, EDGES, FIRST_VALUE, NOT_SEEN, Counts, Profile, sizes
@@ -20,6 +25,7 @@ _LARGE_GAP = 0.1  # in the share of rows that meet a condition
 _LARGE_RATIO, _NOTICEABLE = 5, 0.02  # or a share that is both many times the old one, and this
 _MOST_LOST = 0.5  # of a column's readable cells; past this it is unreadable
 _MOST_NAMED = 5
+_SENTINELS = np.array([sign * (10.0**digits - 1) for digits in range(1, 10) for sign in (-1, 1)])
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,12 @@ class Shift:
     warnings: tuple[str, ...]
 
 
-def find_shift(featuriser: Featuriser, profile: Profile, new: Counts) -> Shift:
+def find_shift(
+    featuriser: Featuriser,
+    profile: Profile,
+    new: Counts,
+    sentinels: Counter[tuple[int, int]] | None = None,
+) -> Shift:
     if not new.rows:
         return Shift((), ())
     widths = sizes(featuriser)
@@ -61,7 +72,49 @@ def find_shift(featuriser: Featuriser, profile: Profile, new: Counts) -> Shift:
             unreadable.append(sentence)
         else:
             changed[name] = (rank.max(), sentence)
+    for name, sentence in _odd_sentinels(featuriser, profile, sentinels or Counter(), new.rows):
+        size, earlier = changed.get(name, (_NOTICEABLE, ""))
+        changed[name] = (size, f"{earlier} {sentence}".lstrip())
     return Shift(tuple(unreadable), _warnings(changed))
+
+
+def count_sentinels(featuriser: Featuriser, rows: Inputs, batch: Batch) -> Counter[tuple[int, int]]:
+    """The cells that hold all nines, such as -999, by the column's place and the value."""
+    found: Counter[tuple[int, int]] = Counter()
+    for place, part in enumerate(featuriser.parts if isinstance(featuriser, TableEncoder) else ()):
+        if isinstance(part, AmountColumn) and part.type == "number":
+            # Standardised cells are rounded and clipped, so they only show which to read again.
+            suspects = np.isin(batch.cells[place], standardise(_SENTINELS, part.centre, part.scale))
+            if suspects.any():
+                values = read_numbers(rows.values[part.name][suspects])[0]
+                found.update((place, int(each)) for each in values[np.isin(values, _SENTINELS)])
+    return found
+
+
+def _odd_sentinels(
+    featuriser: Featuriser, profile: Profile, found: Counter[tuple[int, int]], n_rows: int
+) -> Iterator[tuple[str, str]]:
+    """Codes for a missing value are too few to shift a column, but are read as real amounts."""
+    if not isinstance(featuriser, TableEncoder):
+        return
+    starts = np.cumsum([0, *sizes(featuriser)]) + FIRST_VALUE
+    people, trained = np.array([n_rows, profile.rows]) / profile.rows_per_person
+    for (place, value), rows in sorted(found.items()):
+        part = featuriser.parts[place]
+        assert isinstance(part, AmountColumn)
+        # The share of the training rows that lay between the same two edges as this value.
+        below, above = profile.ceilings[starts[place] :][: 2 * len(EDGES)].reshape(2, -1)
+        between = np.r_[below[0], np.diff(below), above[-1]].astype(np.float64)
+        then = between[np.searchsorted(EDGES, (value - part.centre) / part.scale, "right")]
+        now = np.array(rows / n_rows)
+        is_sure = _evidence(now, people, then, trained) > -math.log(_WARNING_RISK)
+        if is_sure and now >= max(_NOTICEABLE, 2 * then):
+            name = f"Column '{part.name}'"
+            sentence = (
+                f"{name} holds {value} in {_percent(float(now))} of these rows, which is read as "
+                "an amount. If it means missing, leave those cells empty."
+            )
+            yield name, sentence
 
 
 def _evidence(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +16,7 @@ from attrveil.core.cells import plain_values
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 from attrveil.data.formats.file import File
-from attrveil.data.formats.names import trimmed_names
+from attrveil.data.formats.names import check_width, trimmed_names
 from attrveil.data.formats.request import Request
 from attrveil.data.tables import Table, chunk_rows
 
@@ -116,9 +117,15 @@ def open_parquet_folder(folder: Path, parts: list[Path]) -> Table:
                 f"{parts[0]} and {part} are not parts of one table: only one of them has "
                 f"{listed(sorted(odd))}. Name one file, or move the other away."
             )
-    # Folders named like sex=F hold a column that the parts themselves lack.
+    # Folders named like zip=02139 hold a column that the parts themselves lack, as text.
+    steps = (step for part in parts for step in part.relative_to(folder).parent.parts)
+    keys = dict.fromkeys(unquote(step.partition("=")[0]) for step in steps if "=" in step)
+    text = pa.schema((key, pa.string()) for key in keys if key not in schemas[0].names)
     dataset = pyarrow.dataset.dataset(
-        list(map(str, parts)), format="parquet", partitioning="hive", partition_base_dir=str(folder)
+        list(map(str, parts)),
+        format="parquet",
+        partitioning=pyarrow.dataset.partitioning(text, flavor="hive"),
+        partition_base_dir=str(folder),
     )
     whole = pa.unify_schemas([*schemas, dataset.schema], promote_options="permissive")
 
@@ -136,7 +143,8 @@ def arrow_table(
 ) -> Table:
     places = [at for at, column in enumerate(schema.names) if not column.startswith(_SAVED_INDEX)]
     names = trimmed_names(_stored(schema))
-    types = [schema.types[at] for at in places]
+    check_width(len(names), name)
+    types = [schema.field(at).type for at in places]
     # Parquet keeps only strings as a dictionary, but pandas records which columns it held so.
     saved = (schema.pandas_metadata or {}).get("columns", [])
     categorical = {str(each["name"]) for each in saved if each["pandas_type"] == "categorical"}

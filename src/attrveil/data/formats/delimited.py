@@ -9,6 +9,7 @@ from typing import IO
 
 import charset_normalizer
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from attrveil.core.cells import is_missing_word
@@ -18,7 +19,7 @@ from attrveil.data.formats.file import File
 from attrveil.data.formats.grid_table import grid_table
 from attrveil.data.formats.header import find_header, holds_numbers
 from attrveil.data.formats.request import Request
-from attrveil.data.tables import Table
+from attrveil.data.tables import Batches, Table
 
 HEAD_BYTES = 1 << 20
 BLOCK_CHARACTERS = 1 << 20
@@ -162,8 +163,7 @@ class _QuoteCheck:
         )
 
     def _split(self, line: str) -> list[str]:
-        dialect = self.rows.dialect
-        return next(dialect.rows([line.replace(dialect.quote, "").rstrip("\\\r\n")]), [])
+        return next(self.rows.dialect.rows([line.replace('"', "").rstrip("\\\r\n")]), [])
 
     def _is_like_a_row(self, cells: list[str]) -> bool:
         return len(cells) == len(self.rows.numeric) and all(
@@ -183,10 +183,28 @@ def open_delimited(file: File, request: Request) -> Table:
     above = line_after[header.start - 1] if header.start else 0
     batches = DelimitedRows(file, head.encoding, dialect, above, numeric)
     table = grid_table(file.path.name, header, header.sample(), batches, request, dialect.separator)
+    last = header.names[-1]
+    is_spare = last == f"column_{len(numeric)}" and not request.count_wanted([last])
+    if is_spare and len(numeric) > 1 and not any(row[-1].strip() for row in header.body):
+        table = _without_last_column(table, batches)  # each line ends in a separator
     reading = {**table.reading, "separator": dialect.separator}
     if request.options.get("encoding"):
         reading["encoding"] = head.encoding
     return replace(table, reading=reading, warnings=[*table.warnings, *head.warnings])
+
+
+def _without_last_column(table: Table, batches: Batches) -> Table:
+    def checked(notes: list[str]) -> Iterator[pa.Table]:
+        for batch in batches(notes):
+            if pc.any(pc.match_substring_regex(batch.columns[-1], r"\S")).as_py():
+                raise InputError(
+                    f"The lines of {table.name} end in a separator, but a later one has a value "
+                    "after it. Mend that line, or name the last column in the header."
+                )
+            yield batch
+
+    columns = table.columns[:-1]
+    return replace(table, columns=columns, rows=checked, places=range(len(columns)))
 
 
 def read_head(file: File, request: Request) -> Head:

@@ -24,9 +24,6 @@ class Dialect:
     separator: str
     skips_spaces: bool = False  # after a separator; so a run of spaces is one separator
     gaps: tuple[tuple[int, int], ...] = ()  # between the columns of aligned text
-    quote: str = '"'
-    escape: str | None = None
-    comment: str | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -36,18 +33,10 @@ class Dialect:
         """Each row is yielded before the line after it is asked for."""
         if self.gaps:
             return map(self._cut, lines)
-        if self.comment:
-            lines = ("\n" if line.startswith(self.comment) else line for line in lines)
         if self.separator == " " and self.skips_spaces:
             lines = (line.expandtabs(1).strip() + "\n" for line in lines)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-        return csv.reader(
-            lines,
-            delimiter=self.separator,
-            skipinitialspace=self.skips_spaces,
-            quotechar=self.quote,
-            escapechar=self.escape,
-        )
+        return csv.reader(lines, delimiter=self.separator, skipinitialspace=self.skips_spaces)
 
     def first_rows(self, lines: Sequence[str]) -> tuple[list[list[str]], list[int]]:
         """The first rows, and how many lines had been read after each."""

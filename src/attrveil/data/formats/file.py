@@ -3,9 +3,10 @@
 import io
 import lzma
 import zipfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
+from attrveil.core.limits import MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO
 
 _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".gz": partial(pa.input_stream, compression="gzip"),
@@ -43,9 +45,12 @@ class File:
 def find_file(path: Path, table_suffixes: Collection[str]) -> File:
     suffix = path.suffix.lower()
     if suffix in _OPENERS:
+        with _OPENERS[suffix](path) as stream:  # these formats do not state their size reliably
+            _check_unpacked_size(path, map(len, iter(partial(stream.read, 1 << 20), b"")))
         return File(path, Path(path.stem).suffix.lower(), partial(_OPENERS[suffix], path))
     if suffix != ".zip":
         return File(path, suffix)
+    check_zip_size(path, path)
     with zipfile.ZipFile(path) as archive:
         files = [
             name
@@ -65,6 +70,21 @@ def find_file(path: Path, table_suffixes: Collection[str]) -> File:
     others = [name for name in files if name != member]  # they may hold rows, as adult.test does
     warning = f"Only '{member}' was read from {path.name}, and not {listed(others, 4)}."
     return File(path, PurePosixPath(member).suffix.lower(), unpack, [warning] if others else [])
+
+
+def check_zip_size(source: str | Path | IO[bytes], path: Path) -> None:
+    """Workbooks and .npz files are zip archives too. `path` is the file that holds `source`."""
+    with zipfile.ZipFile(source) as archive:  # which never unpacks more than the stated size
+        _check_unpacked_size(path, (each.file_size for each in archive.infolist()))
+
+
+def _check_unpacked_size(path: Path, sizes: Iterable[int]) -> None:
+    limit = max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * path.stat().st_size)
+    if any(total > limit for total in accumulate(sizes)):
+        raise InputError(
+            f"{path} unpacks to over {limit / 1e6:,.0f} MB, and to over {MAX_UNPACKED_RATIO} times "
+            "its own size, which is the limit. If it really is your data, save it uncompressed."
+        )
 
 
 def _only_table(files: list[str], path: Path, table_suffixes: Collection[str]) -> str:

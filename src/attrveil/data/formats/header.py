@@ -188,7 +188,9 @@ def _is_second_header(full: dict[int, Row], at: int) -> bool:
             return False
         over_numbers += holds_numbers(cells)
         over_categories += holds_numbers(cells) or 10 * len(set(cells)) <= len(cells)
-    return over_numbers >= 2 or over_categories == len(row) >= 3
+    named = [cell for cell in row if not is_missing_word(cell) and cell.strip("- ")]
+    only_units = over_numbers == len(named) == 1 < len(row)
+    return over_numbers >= 2 or only_units or over_categories == len(row) >= 3
 
 
 def _is_data(header: Row, body: Sequence[Row], request: Request) -> bool:

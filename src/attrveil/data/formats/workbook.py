@@ -1,14 +1,17 @@
 """A sheet of an Excel workbook, which is read whole."""
 
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
 
+from attrveil.core.cells import duration_text
 from attrveil.core.errors import unknown_name
-from attrveil.data.formats.file import File
+from attrveil.data.formats.file import File, check_zip_size
 from attrveil.data.formats.grid_table import grid_table
 from attrveil.data.formats.header import HEAD_ROWS, find_header
 from attrveil.data.formats.request import Request
@@ -16,14 +19,18 @@ from attrveil.data.tables import Table, reading_errors
 
 Cells = list[list[Any]]
 
+_HIDDEN = re.compile(rb'<(?:\w+:)?(row|col) [^>]*\bhidden="(?:1|true)"')
+
 
 def open_workbook(file: File, request: Request) -> Table:
     given = request.options.get("sheet")
     with reading_errors(str(file.path), KeyError, SyntaxError, ValueError, TypeError):
-        sheets, sheet, cells = _read_sheet(file, given, request.earlier.get("sheet"), values=True)
+        check_zip_size(file.seekable(), file.path)
+        earlier = request.earlier.get("sheet")
+        sheets, sheet, cells, hidden = _read_sheet(file, given, earlier, values=True)
         uncomputed = _uncomputed_formulas(file, sheet, cells)
     name = file.path.name + (f" (sheet '{sheet}'; --sheet picks another)" if sheets[1:] else "")
-    values = _without_margin([[cell.value for cell in row] for row in cells], uncomputed)
+    values = _without_margin([list(map(_value, row)) for row in cells], uncomputed)
     header = find_header([list(map(_text, row)) for row in values[:HEAD_ROWS]], request, name)
     columns = [[row[at] for row in values[header.start :]] for at in range(len(header.names))]
     # A true number has no marks to mend, so only cells that were typed as text show a notation.
@@ -52,15 +59,21 @@ def open_workbook(file: File, request: Request) -> Table:
         if row >= header.start
     }
     warnings = list(table.warnings)
-    if sheets[1:] and sheet not in (given, request.earlier.get("sheet")):
+    if sheets[1:] and sheet not in (given, earlier):
         warnings.append(f"Only the first of {len(sheets)} sheets was read: {name}.")
+    if hidden:
+        warnings.append(
+            f"{name} has hidden or filtered {' and '.join(hidden)}, which are read like the "
+            "others. Delete them if they should not count."
+        )
     reading = {**table.reading, **({"sheet": given} if given else {})}
     return replace(table, faults=faults, reading=reading, warnings=warnings)
 
 
 def _read_sheet(
     file: File, given: str | None, earlier: str | None, values: bool
-) -> tuple[list[str], str, Cells]:
+) -> tuple[list[str], str, Cells, list[str]]:
+    """The sheets' names, the chosen one, its cells, and whether it hides rows or columns."""
     import openpyxl  # slow to import
 
     with closing(openpyxl.load_workbook(file.seekable(), True, data_only=values)) as book:
@@ -69,7 +82,23 @@ def _read_sheet(
             raise unknown_name("sheet", given, sheets)
         name = given or (earlier if earlier in sheets else None) or sheets[0]
         book[name].reset_dimensions()  # some writers state a wrong size
-        return sheets, name, [list(row) for row in book[name].rows]
+        with book[name]._get_source() as source:  # the fast reader does not tell what is hidden
+            tags = set(_HIDDEN.findall(source.read()))
+        hidden = [word for tag, word in ((b"row", "rows"), (b"col", "columns")) if tag in tags]
+        return sheets, name, [list(row) for row in book[name].rows], hidden
+
+
+def _value(cell: Any) -> Any:
+    """A code such as 02139 is stored as a number, and only its format holds the zeros."""
+    if isinstance(cell.value, timedelta):
+        return duration_text(cell.value)
+    if type(cell.value) is not int or cell.value < 0:
+        return cell.value
+    form = re.sub(r'[\\"]', "", cell.number_format or "")
+    if not re.fullmatch(r"00[0 -]*0|00", form):
+        return cell.value
+    digits = str(cell.value).zfill(places := form.count("0"))
+    return digits[:-places] + form.replace("0", "{}").format(*digits[-places:])
 
 
 def _uncomputed_formulas(file: File, sheet: str, cells: Cells) -> list[tuple[int, int]]:
