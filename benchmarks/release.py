@@ -1,6 +1,6 @@
 """Exact releases of real data: what they keep, how peers compare, and how the time grows.
 
-    python benchmarks/release.py tables celeba peers scaling
+    python benchmarks/release.py adult tables celeba peers scaling
 
 Every release draws a new key, so figures move a little from run to run.
 """
@@ -21,6 +21,7 @@ from real_data import DATA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import attrveil
 from attrveil.auditing.usefulness.columns import column_usefulness
@@ -81,18 +82,111 @@ def never_named(raw, released):
     return np.mean(shares)
 
 
-def on_strangers(released):
-    """The share of AUC gain on the rows of Adult that had no part in the release of 5,000."""
-    sample, everyone = load("adult-5000")[0], load("adult")[0]
-    assert everyone[:5_000].equals(sample)
-    gains = []
-    for learnt in (released, sample):
-        rows = pd.concat([learnt, everyone[5_000:]])
-        x, y = one_hot(rows.drop(columns=["income", "sex"])), (rows.income == ">50K").to_numpy()
-        model = HistGradientBoostingClassifier(max_iter=50, max_leaf_nodes=15, random_state=0)
-        chances = model.fit(x[:5_000], y[:5_000]).predict_proba(x[5_000:])[:, 1]
-        gains.append(roc_auc_score(y[5_000:], chances) - 0.5)
-    return gains[0] / gains[1]
+KNOWN = ["age", "education", "race", "hours-per-week"]
+
+
+def boosted():
+    return HistGradientBoostingClassifier(max_iter=100, max_leaf_nodes=15, random_state=0)
+
+
+def stacked(*tables):
+    """One table after the other, with their words as categories."""
+    rows = pd.concat(tables, ignore_index=True).drop(columns="sex", errors="ignore")
+    words = [name for name in rows if rows[name].dtype.kind not in "if"]
+    return rows.fillna(dict.fromkeys(words, "?")).astype(dict.fromkeys(words, "category"))
+
+
+def income_gain(learnt, scored, truth):
+    """The gain in AUC over guessing, of a model that is trained on one table and scores another."""
+    rows, n = stacked(learnt, scored), len(learnt)
+    x = rows.drop(columns="income")
+    model = boosted().fit(x[:n], rows.income[:n] == ">50K")
+    return roc_auc_score(truth == ">50K", model.predict_proba(x[n:])[:, 1]) - 0.5
+
+
+def cross_validated_auc(x, labels):
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    return cross_val_score(boosted(), x, labels, cv=folds, scoring="roc_auc").mean()
+
+
+def real_or_fake(released, unseen):
+    return cross_validated_auc(
+        stacked(released, unseen), np.repeat([0, 1], [len(released), len(unseen)])
+    )
+
+
+def overlap(raw, released):
+    """Of the 95% intervals of a logistic regression's coefficients (Karr et al., 2006).
+
+    It regresses income on the amounts, and on the words that 2% of the rows have.
+    """
+    rows, n = stacked(raw, released), len(raw)
+    x = pd.get_dummies(rows.drop(columns=["income", "education"])).astype(float)
+    commonest = [f"{name}_{rows[name][:n].mode()[0]}" for name in rows.select_dtypes("category")]
+    x = x.loc[:, ((x[:n] != 0).mean() >= 0.02) & ~x.columns.isin([*commonest, "occupation_?"])]
+    x, y = ((x - x.mean()) / x.std()).to_numpy(), (rows.income == ">50K").to_numpy()
+    ends = []
+    for part in (slice(n), slice(n, None)):
+        model = LogisticRegression(C=1e6, solver="newton-cholesky").fit(x[part], y[part])
+        design = np.column_stack([np.ones(len(x[part])), x[part]])
+        weights = model.predict_proba(x[part]).prod(1)
+        errors = np.sqrt(np.linalg.inv(design.T * weights @ design).diagonal())[1:]
+        ends.append((model.coef_[0] - 1.96 * errors, model.coef_[0] + 1.96 * errors))
+    (low, high), (other_low, other_high) = ends
+    shared = np.minimum(high, other_high) - np.maximum(low, other_low)
+    return np.mean(shared / (high - low) + shared / (other_high - other_low)) / 2
+
+
+def joined_back(table, **options):
+    """A third of the rows go in with a blank income. The recipient scores them; the owner checks."""
+    blank = np.arange(len(table)) % 3 == 0
+    given = table.assign(income=table.income.mask(blank))
+    result = attrveil.release(given, keep="income", hide="sex", **options)
+    own, truth = in_own_order(result), table.income[blank]
+    share = income_gain(own[~blank], own[blank], truth)
+    return result, share / income_gain(table[~blank], table[blank], truth)
+
+
+def adult(options):
+    """The four measures of a release of 6,000 rows, and the same with four known columns."""
+    figures = []
+    for seed in options.seeds:
+        everyone = attrveil.adult().drop(columns="split").sample(frac=1, random_state=seed)
+        table, unseen = everyone[:6_000].reset_index(drop=True), everyone[6_000:12_000]
+        start = time.process_time()
+        result = attrveil.release(table, keep="income", hide="sex")
+        seconds, released = time.process_time() - start, result.released
+        rare = unseen["native-country"].notna()
+        rare &= ~unseen["native-country"].isin(released["native-country"])
+        merged = unseen.assign(**{"native-country": unseen["native-country"].mask(rare, "(other)")})
+        with_blanks, share = joined_back(table)
+        with_known, known_share = joined_back(table, known=KNOWN)
+        theirs = cross_validated_auc(stacked(table[KNOWN]), table.sex)
+        figures.append(
+            {
+                "certified, of 3": sum(
+                    e.verdict == "certified" for e in (result, with_blanks, with_known)
+                ),
+                "joined back": share,
+                "trained on": income_gain(released, unseen, unseen.income)
+                / income_gain(table, unseen, unseen.income),
+                "real or fake": real_or_fake(released, unseen),
+                "the same, rare words merged in both": real_or_fake(released, merged),
+                "overlap": overlap(table, released),
+                "cells unchanged": result.table.unchanged,
+                "best search": result.attacks.donors.searches[0].gain.value,
+                "known: joined back": known_share,
+                "known: AUC for sex": theirs,
+                "known: AUC added": cross_validated_auc(
+                    stacked(in_own_order(with_known)), table.sex
+                )
+                - theirs,
+                "known: people alone": with_known.scope.alone,
+                "seconds": seconds,
+            }
+        )
+        print(seed, {name: round(float(each), 3) for name, each in figures[-1].items()}, flush=True)
+    print(pd.DataFrame(figures).agg(["mean", "min", "max"]).T.round(3))
 
 
 def attacks(result):
@@ -122,8 +216,6 @@ def tables(options):
                 f"unchanged {result.table.unchanged:.3f}; kept changed {changed / len(table):.3f}; "
                 f"never named {others:.2f}; {attacks(result)}; {seconds:.0f} s"
             )
-            if name == "adult-5000":
-                print(f"  utility on other people: {on_strangers(result.released):.2f}")
 
 
 def neighbour_recall(x, z, queries=3_000):
@@ -222,11 +314,12 @@ def scaling(options):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (tables, celeba, peers, scaling)}
+    parts = {each.__name__: each for each in (adult, tables, celeba, peers, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--tables", nargs="+", default=["adult-5000", "adult", "bank", "student"])
     parser.add_argument("--views", nargs="+", default=["overall", "beyond-target"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--faces", type=int, default=12_000)
     parser.add_argument("--rows", nargs="+", type=int, default=[10_000, 100_000, 1_000_000])
     chosen = parser.parse_args()

@@ -1,11 +1,13 @@
-"""A table's columns as whole numbers, which is all that the pool and the matching need."""
+"""A table's columns as numbered values, and what kind of thing each column holds."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from attrveil.core.cells import (
     category_key,
@@ -20,13 +22,35 @@ from attrveil.core.cells import (
 from attrveil.core.errors import InputError
 from attrveil.features.dates import fit_dates
 
-Kind = Literal["number", "date", "category", "id", "text"]
+Kind = Literal["number", "date", "time", "category", "id", "text"]
 
-MIN_CATEGORY_PEOPLE = 5  # if most values are rarer than this, they are ids or free text
+MIN_PEOPLE = 5  # a value that fewer people share is rare, and is never copied into a release
+OTHER = "(other)"  # stands for all the rare words of a column
+DAY = 86_400.0  # dates, times and durations are amounts of seconds
+
+CLOCK = r"(?i)^([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)?$"
 _DATE = re.compile("[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}")
-_SERIAL = re.compile("[A-Za-z]{0,8}[-_#]?[0-9A-Fa-f-]*[0-9][0-9A-Fa-f-]*")
+_TOKEN = re.compile(r"[^\s@]*[0-9][^\s@]*|\+?[0-9() -]{7,}")
+_NAMED_LIKE_A_SERIAL = re.compile(
+    r"(?i)(phone|mobile|passport|iban|(^|[\W_])(tel|fax|ssn|mrn|nhs|account|card|serial|record"
+    r"|no|nr|num|number|ref|key|code))\.?$"
+)
 _MANY_VALUES = 20  # with fewer, a column is no id or free text, however short the table
 _MOST_MERGED = 20_000  # beyond this many distinct texts, merging their spellings is slow
+_MOST_DOTTED_CODES = 200
+
+
+class Cells(NamedTuple):
+    """Values of one column, which need not occur in it."""
+
+    amounts: np.ndarray  # NaN where the cell is a word
+    words: np.ndarray  # a place in the column's words, one past them for OTHER, or -1
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        return Cells(self.amounts[rows], self.words[rows])
+
+    def put(self, rows: np.ndarray, cells: "Cells") -> None:
+        self.amounts[rows], self.words[rows] = cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +60,8 @@ class Column:
     name: str
     kind: Kind
     codes: np.ndarray
-    amounts: np.ndarray  # of the first codes; a date's is in days since 1970
-    words: tuple[str, ...]  # of the other codes, among which are the marks of a missing cell
+    amounts: np.ndarray  # of the first codes
+    words: tuple[str, ...]  # of the other codes, sorted; among them the marks of a missing cell
 
     @property
     def n_codes(self) -> int:
@@ -50,6 +74,33 @@ class Column:
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=self.n_codes)
+
+    def people(self, people: np.ndarray) -> np.ndarray:
+        """How many people have each code."""
+        return count_people(self.codes, people, self.n_codes)
+
+    def blanks(self) -> np.ndarray:
+        """Whether each code marks a missing cell."""
+        marks = np.array([is_missing_word(word) for word in self.words], dtype=bool)
+        return np.concatenate([np.zeros(len(self.amounts), dtype=bool), marks])
+
+    def cells(self, codes: np.ndarray) -> Cells:
+        amounts = np.append(self.amounts, np.full(len(self.words), np.nan))
+        return Cells(amounts[codes], np.maximum(codes - len(self.amounts), -1))
+
+    def encode(self, cells: Cells) -> np.ndarray:
+        """The code of each cell, or -1 for a value that the column lacks."""
+        codes = pd.Index(self.amounts).get_indexer(cells.amounts)
+        listed = (cells.words >= 0) & (cells.words < len(self.words))
+        return np.where(listed, len(self.amounts) + cells.words, codes)
+
+    def including(self, cells: Cells) -> "Column":
+        """The same rows, with codes for these values too."""
+        amounts = np.union1d(self.amounts, cells.amounts[cells.words < 0])
+        words = (*self.words, *[OTHER] * bool(np.any(cells.words == len(self.words))))
+        wider = replace(self, amounts=amounts, words=words)
+        recoded = wider.encode(self.cells(np.arange(self.n_codes))).astype(np.int32)
+        return replace(wider, codes=recoded[self.codes])
 
     def values(self, codes: np.ndarray) -> np.ndarray:
         """The amounts that these codes stand for. A word counts as the middle amount."""
@@ -67,81 +118,153 @@ class Column:
         counts, n_amounts = self.counts(), len(self.amounts)
         bins = np.arange(n_amounts)
         if n_amounts > most:
-            bins = np.unique((self.ranks()[:n_amounts] * most).astype(int), return_inverse=True)[1]
+            cut = np.minimum(self.ranks()[:n_amounts] * most, most - 1).astype(int)
+            bins = np.unique(cut, return_inverse=True)[1]
         commonness = np.argsort(np.argsort(-counts[n_amounts:], kind="stable"))
         return np.concatenate([bins, bins.max(initial=-1) + 1 + np.minimum(commonness, most - 1)])
 
 
-def read_column(cells: pd.Series, name: str, groups: np.ndarray | None = None) -> Column:
-    """Any column will do, because cells are only ever moved, never computed."""
-    numbers, is_date = _amounts(cells, name)
+def one_row_each(codes: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """A row for each person and each code that they have."""
+    pairs = codes.astype(np.int64) * (int(people.max(initial=0)) + 1) + people
+    return np.flatnonzero(~pd.Index(pairs).duplicated())
+
+
+def count_people(codes: np.ndarray, people: np.ndarray, n_codes: int = 0) -> np.ndarray:
+    return np.bincount(codes[one_row_each(codes, people)], minlength=n_codes)
+
+
+def column_of_amounts(name: str, kind: Kind, numbers: np.ndarray) -> Column:
+    """NaN is a blank."""
+    amounts, codes = np.unique(numbers, return_inverse=True)
+    blank = np.isnan(amounts)
+    return Column(name, kind, codes.astype(np.int32), amounts[~blank], ("",) * int(blank.sum()))
+
+
+def read_column(cells: pd.Series, name: str) -> Column:
+    """As amounts and words. `recognised` then says whether these are ids or free text."""
+    numbers, kind = _amounts(cells, name)
     has_amount = ~np.isnan(numbers)
     amounts, amount_codes = np.unique(numbers[has_amount], return_inverse=True)
-    word_codes, words = _words(cells[~has_amount])
+    word_codes, words = _words(cells[~has_amount], merge=kind != "id")
     codes = np.empty(len(cells), dtype=np.int32)
     codes[has_amount], codes[~has_amount] = amount_codes, len(amounts) + word_codes
-    one_each = codes if groups is None else codes[np.unique(groups, return_index=True)[1]]
-    kind: Kind = "date" if is_date else "number"
-    if not len(amounts):
-        kind = _kind_of_words(np.bincount(one_each, minlength=len(words)), words)
-    elif not is_date and (numbers_are_ids(numbers, name) or _are_serial_numbers(numbers, name)):
-        kind = "id"
-    many = len(amounts) + len(words) > max(_MANY_VALUES, len(cells) / 50)
-    if many and kind != "text" and named_like_an_id(name):  # a customer's id repeats
-        kind = "id"
-    return Column(name, kind, codes, amounts, words)
+    return Column(name, kind if len(amounts) else "category", codes, amounts, words)
 
 
-def _amounts(cells: pd.Series, name: str) -> tuple[np.ndarray, bool]:
-    """Each cell's number or date, or NaN; and whether they are dates."""
+def recognised(column: Column, people: np.ndarray) -> Column:
+    """Marked as ids or free text, if it holds them. Privacy does not depend on this guess."""
+    holders = np.where(column.blanks(), 0, column.people(people))
+    kind = column.kind
+    if kind == "category":
+        kind = _kind_of_words(holders, column.words)
+    elif kind == "number" and _are_ids(column, holders[: len(column.amounts)]):
+        kind = "id"
+    many = column.n_codes > max(_MANY_VALUES, len(column.codes) / 50)
+    if many and kind != "text" and named_like_an_id(column.name):  # a store's id is shared
+        kind = "id"
+    return replace(column, kind=kind)
+
+
+def _amounts(cells: pd.Series, name: str) -> tuple[np.ndarray, Kind]:
+    """Each cell's amount or NaN. The kind is "id" for codes, whose spellings must stay apart."""
     nothing = np.full(len(cells), np.nan)
-    if is_categorical(cells) or (has_leading_zeros(cells) and _longest(cells) > 2):
-        return nothing, False
+    if is_categorical(cells):
+        return nothing, "id"
+    if (seconds := _typed_seconds(cells)) is not None:
+        return seconds
     numbers, words = read_numbers(cells)
     numbers = np.where(np.isinf(numbers), np.nan, numbers)
     if np.isfinite(numbers).sum() >= words.sum():
-        return numbers, False
+        return (nothing, "id") if _are_codes(cells, numbers) else (numbers, "number")
+    if np.isfinite(clock := _clock_seconds(cells)).sum() > words.sum() / 2:
+        return clock, "time"
     try:
         days, words, _ = fit_dates(cells, name)
-    except InputError:  # the order of day and month is unclear; they move just as well as words
-        return nothing, False
-    return (days, True) if np.isfinite(days).sum() > words.sum() else (nothing, False)
+    except InputError:  # the order of day and month is unclear, so they are only words
+        return nothing, "category"
+    if np.isfinite(days).sum() > words.sum():
+        return (days * DAY).round(3), "date"
+    return nothing, "category"
 
 
-def _longest(cells: pd.Series) -> int:
-    return max(map(len, typed_texts(cells)[1]))
+def _typed_seconds(cells: pd.Series) -> tuple[np.ndarray, Kind] | None:
+    """Of timestamps, on their own zone's clock, and of durations."""
+    if cells.dtype.kind not in "Mm":
+        return None
+    array = pa.array(cells, from_pandas=True)
+    is_date = cells.dtype.kind == "M"
+    array = pc.local_timestamp(array) if getattr(array.type, "tz", None) else array
+    ticks = array.cast(pa.timestamp("us") if is_date else pa.duration("us"), safe=False)
+    seconds = ticks.cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+    return seconds, "date" if is_date else "time"
 
 
-def _are_serial_numbers(numbers: np.ndarray, name: str) -> bool:
-    """Account and telephone numbers: long, all of one length, and never repeated."""
-    known = numbers[~np.isnan(numbers)]
-    if len(known) <= _MANY_VALUES or known.min() < 1e7 or re.search("(?i)time|date|_at$", name):
+def _clock_seconds(cells: pd.Series) -> np.ndarray:
+    places, texts = typed_texts(cells)
+    if not any(re.match(CLOCK, text) for text in texts[:100]):
+        return np.full(len(cells), np.nan)
+    parts = pd.Series(texts, dtype=object).str.extract(CLOCK)
+    hours, minutes, seconds = (parts[each].astype(float) for each in range(3))
+    half = parts[3].fillna("").astype(str).str.lower()
+    hours = hours.where(half == "", hours % 12 + 12 * (half == "pm"))
+    return (3_600 * hours + 60 * minutes + seconds.fillna(0)).to_numpy()[places]
+
+
+def _are_codes(cells: pd.Series, numbers: np.ndarray) -> bool:
+    """007, whole numbers too long for a float, or 250.1 beside 250.10."""
+    if cells.dtype.kind in "bf":
         return False
-    one_length = np.ptp(np.floor(np.log10(known))) == 0
-    return bool(one_length and (known % 1 == 0).all() and len(pd.unique(known)) == len(known))
+    if np.nanmax(np.abs(numbers), initial=0) >= 2**53 or has_leading_zeros(cells):
+        return True
+    if cells.dtype.kind in "iu" or len(texts := typed_texts(cells)[1]) > _MOST_DOTTED_CODES:
+        return False
+    dotted = [text for text in texts if re.fullmatch(r"[0-9]+\.0*[1-9][0-9]*", text)]
+    return len(set(map(float, dotted))) < len(dotted)
 
 
-def _words(cells: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Spellings of one word share a code, unless the column's type lists them as its classes."""
+def _words(cells: pd.Series, merge: bool) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Sorted, so that no code tells where a word first stood. Each has its usual spelling."""
     if len(cells) == 0:
         return np.zeros(0, dtype=np.int64), ()
     codes, texts = typed_texts(cells)
-    if len(texts) > _MOST_MERGED or is_categorical(cells):
-        return codes, tuple(texts)
-    keys = np.array([category_key(text) for text in texts], dtype=object)
-    _, firsts, merged = np.unique(keys, return_index=True, return_inverse=True)
-    return merged[codes], tuple(texts[first] for first in firsts)
+    merge = merge and len(texts) <= _MOST_MERGED
+    keys = np.array([category_key(text) for text in texts] if merge else texts, dtype=object)
+    merged = pd.factorize(keys, sort=True)[0]
+    usual = np.empty(merged.max() + 1, dtype=np.int64)
+    commonest_last = np.argsort(np.bincount(codes), kind="stable")
+    usual[merged[commonest_last]] = commonest_last
+    return merged[codes], tuple(texts[place] for place in usual)
 
 
-def _kind_of_words(people: np.ndarray, words: tuple[str, ...]) -> Kind:
-    if len(words) <= _MANY_VALUES:
-        return "category"
-    people = people[[not is_missing_word(word) for word in words]]
-    sample = [word for word in words[:1_000] if not is_missing_word(word)]
-    if all("@" in word for word in sample):
+def _are_ids(column: Column, holders: np.ndarray) -> bool:
+    """Whole numbers that are each one person's: dense, long and of one length, or named so."""
+    numbers = column.amounts
+    if np.any(numbers % 1) or len(numbers) < 0.9 * holders.sum():
+        return False
+    if numbers_are_ids(np.repeat(numbers, holders), column.name):
+        return True
+    if len(numbers) <= _MANY_VALUES or numbers[0] < 0:
+        return False
+    if named_like_an_id(column.name) or _NAMED_LIKE_A_SERIAL.search(column.name):
+        return True
+    if re.search("(?i)time|date|_at$", column.name) or len(numbers) < 0.98 * holders.sum():
+        return False
+    shared = holders[holders > 1].sum() - np.sum(holders > 1)
+    expected = len(numbers) ** 2 / 2 / (np.ptp(numbers) + 1)
+    one_length = numbers[0] >= 1e7 and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
+    return bool(one_length or expected > 10 + 10 * shared)
+
+
+def _kind_of_words(holders: np.ndarray, words: tuple[str, ...]) -> Kind:
+    present, rare = holders > 0, (holders > 0) & (holders < MIN_PEOPLE)
+    if present.any() and all("@" in words[code] for code in np.flatnonzero(present)[:1_000]):
         return "text"
-    if 2 * people[people >= MIN_CATEGORY_PEOPLE].sum() >= people.sum():
+    if rare.sum() <= _MANY_VALUES:
         return "category"
-    if all(map(_DATE.match, sample)):
+    sample = [words[code] for code in np.flatnonzero(rare)[:: 1 + rare.sum() // 1_000]]
+    if np.mean([len(word.split()) for word in sample]) >= 5:  # notes, even beside many a "none"
+        return "text"
+    if 2 * holders[rare].sum() <= holders.sum() or all(map(_DATE.match, sample)):
         return "category"
-    return "id" if all(map(_SERIAL.fullmatch, sample)) else "text"
+    return "id" if np.mean([bool(_TOKEN.fullmatch(word)) for word in sample]) > 0.8 else "text"

@@ -1,6 +1,7 @@
 """How much of a table comes through. Nothing here describes fewer than ten people."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import combinations as pairs
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from attrveil.core.attribute import Attribute
 from attrveil.core.cells import is_missing_word
 from attrveil.core.limits import MIN_CLASS_ROWS
+from attrveil.core.seeds import child_rng
 from attrveil.exact.association import cramers_v
-from attrveil.exact.columns import Column
+from attrveil.exact.columns import DAY, OTHER, Column
 from attrveil.exact.table_rows import LEVELS, TableRows
 
 _MOST_RELATED_COLUMNS = 40
@@ -26,7 +28,7 @@ class Share:
 class ColumnFidelity:
     name: str
     kind: str
-    changed: int  # people whose cell differs from their own
+    changed: int  # released cells that differ from their row's own
     unchanged: float
     distribution: tuple[Share, ...]
 
@@ -53,7 +55,11 @@ class TableFidelity:
     columns: tuple[ColumnFidelity, ...]
     classes: tuple[ClassFidelity, ...]
     relations: tuple[Relation, ...]  # the strongest first
-    bundles: tuple[tuple[str, ...], ...]  # columns that moved as one
+    bundles: tuple[tuple[str, ...], ...]  # columns that a rule ties together
+    # With known columns: the share of the other cells that is unchanged, and the same in a trial
+    # in which any row may take any slot.
+    unchanged_beyond_known: float | None = None
+    unchanged_without_strata: float | None = None
 
 
 def table_fidelity(rows: TableRows, released: np.ndarray) -> TableFidelity:
@@ -83,8 +89,18 @@ def table_fidelity(rows: TableRows, released: np.ndarray) -> TableFidelity:
         columns,
         tuple(each for hidden in rows.labels.hide for each in _by_class(hidden, by_person)),
         tuple(sorted(relations, key=lambda each: -max(each.before, each.after))),
-        tuple(tuple(names[j] for j in each) for each in rows.rules.bundles if len(each) > 1),
+        rows.linked,
+        *(_cost_of_strata(rows, same) if rows.labels.strata.max() else ()),
     )
+
+
+def _cost_of_strata(rows: TableRows, same: np.ndarray) -> tuple[float, float]:
+    """The trial's permutation is public, and its matching is never written."""
+    dealt, rng = rows.labels.dealt, child_rng(rows.seed, "trial")
+    free = np.setdiff1d(np.arange(len(rows.columns)), rows.known)
+    slots = rows.match(rows.pool, dealt, rng.permutation(dealt), rng.permutation(len(dealt)))
+    same_in_trial = rows.items == rows.pool.slots[slots]
+    return float(same[:, free].mean()), float(same_in_trial[:, free].mean())
 
 
 def _by_class(hidden: Attribute, unchanged: np.ndarray) -> list[ClassFidelity]:
@@ -100,12 +116,13 @@ def _distribution(
     levels = column.levels(LEVELS)
     before = Attribute("", levels[column.codes], ("",) * (levels.max() + 1))
     counts, after = before.counts(), np.bincount(levels[released], minlength=before.n_classes)
+    shown = np.bincount(released, minlength=column.n_codes) > 0  # so no label is a rare value
     totals: dict[str, np.ndarray] = {}
     for level, people in enumerate(before.people(groups)):
-        label = _label(column, np.flatnonzero(levels == level))
-        label = label if people >= MIN_CLASS_ROWS else "(other)"
+        codes = np.flatnonzero((levels == level) & shown)
+        label = _label(column, codes) if people >= MIN_CLASS_ROWS and len(codes) else OTHER
         totals[label] = totals.get(label, 0) + np.array([counts[level], after[level]])
-    order = sorted(totals, key=lambda label: label == "(other)")
+    order = sorted(totals, key=lambda label: label == OTHER)
     return tuple(Share(label, *(totals[label] / len(released)).tolist()) for label in order)
 
 
@@ -113,18 +130,17 @@ def _label(column: Column, codes: np.ndarray) -> str:
     n_amounts = len(column.amounts)
     if codes[0] >= n_amounts:
         word = column.words[codes[0] - n_amounts]
-        return "(other)" if len(codes) > 1 else word or "(blank)" if is_missing_word(word) else word
+        return OTHER if len(codes) > 1 else word or "(blank)" if is_missing_word(word) else word
     low, high = (_rounded(column, column.amounts[each]) for each in codes[[0, -1]])
     if len(codes) == 1:
         return low
-    # The smallest and the largest amount are each someone's own.
-    if codes[0] == 0:
-        return f"up to {high}"
-    return f"{low} or more" if codes[-1] == n_amounts - 1 else f"{low} to {high}"
+    return f"{low} to {high}"
 
 
 def _rounded(column: Column, amount: float) -> str:
     if column.kind == "date":
-        return str(np.datetime64(int(amount), "D"))
+        return str(np.datetime64(int(amount // DAY), "D"))
+    if column.kind == "time":
+        return str(timedelta(seconds=round(amount)))
     digits = 4 if amount % 1 == 0 and abs(amount) < 3_000 else 3  # a year stays whole
     return f"{float(f'{amount:.{digits}g}'):.12g}"

@@ -11,13 +11,12 @@ from attrveil.auditing.held_out import HeldOut
 from attrveil.auditing.panel import Predictions, train_panel
 from attrveil.auditing.problem import Problem, overall
 from attrveil.auditing.representation import Representation
-from attrveil.auditing.score import Score, row_shares
+from attrveil.auditing.score import Score
 from attrveil.auditing.strongest import Best, best_attacker
 from attrveil.core.attribute import Attribute
 from attrveil.core.estimate import Estimate
-from attrveil.core.seeds import child_rng
 from attrveil.core.split import Split
-from attrveil.exact.luck import p_value
+from attrveil.exact.luck import sign_test
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,12 @@ class Sample:
             raise RuntimeError(found.failures[0])
         return found
 
+    def advantage(self, hidden: Attribute, known: np.ndarray) -> float:
+        """Of an attacker who has nothing but these values."""
+        problem = overall(hidden.take(self.rows))
+        best = self._best(known, problem, ("linear", "boosted trees"))
+        return max(0.0, best.score.above(problem.chance).value)
+
     def gain(
         self,
         hidden: Attribute,
@@ -69,26 +74,29 @@ class Sample:
         members: Sequence[str],
     ) -> Gain:
         problem = overall(hidden.take(self.rows))
-        validation, test = (
-            HeldOut(problem, problem.labelled(each), self.groups) for each in self.parts[1:]
-        )
         alone, together = (
-            best_attacker(self.predict(each, problem, members), validation, test)
-            for each in (known, np.hstack([known, read]))
+            self._best(each, problem, members) for each in (known, np.hstack([known, read]))
         )
-        before, after = (each.score.above(problem.chance) for each in (alone, together))
-        gain = Score(
-            after.value - before.value,
-            after.influence - before.influence,
-            after.extra_variance,
-            after.degrees_of_freedom,
-        )
-        first, then, gained = (each.estimate(most=1) for each in (before, after, gain))
-        return Gain(hidden.name, knows, first, then, gained, self._swap_test(alone, together, test))
+        test = self._held_out(problem, self.split.test)
+        return compare(hidden.name, knows, alone.guesses, together.guesses, test)
 
-    def _swap_test(self, alone: Best, together: Best, test: HeldOut) -> float:
-        """If nothing is gained, each person's two guesses could as well be swapped."""
-        better = (together.guesses == test.labels).astype(float) - (alone.guesses == test.labels)
-        gains = np.bincount(test.groups, better * row_shares(test.cells))
-        gains, rng = gains[gains != 0], child_rng(self.seed, "swaps")
-        return p_value(gains.sum(), lambda count: rng.choice((-1, 1), (count, len(gains))) @ gains)
+    def _best(self, values: np.ndarray, problem: Problem, members: Sequence[str]) -> Best:
+        validation, test = (self._held_out(problem, each) for each in self.parts[1:])
+        return best_attacker(self.predict(values, problem, members), validation, test)
+
+    def _held_out(self, problem: Problem, rows: np.ndarray) -> HeldOut:
+        return HeldOut(problem, problem.labelled(rows), self.groups)
+
+
+def compare(hidden: str, knows: str, alone: np.ndarray, aided: np.ndarray, test: HeldOut) -> Gain:
+    """Two attackers' guesses on the same people."""
+    before, after = (test.score(each).above(test.problem.chance) for each in (alone, aided))
+    gain = Score(
+        after.value - before.value,
+        after.influence - before.influence,
+        after.extra_variance,
+        after.degrees_of_freedom,
+    )
+    better = (aided == test.labels).astype(float) - (alone == test.labels)
+    first, then, gained = (each.estimate(most=1) for each in (before, after, gain))
+    return Gain(hidden, knows, first, then, gained, sign_test(better, test))

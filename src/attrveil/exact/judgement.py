@@ -12,7 +12,7 @@ from attrveil.auditing.settings import budget_for
 from attrveil.auditing.verdict import holds, judge, worst
 from attrveil.core.attribute import Attribute
 from attrveil.core.estimate import Estimate
-from attrveil.exact.donors import DonorAttack
+from attrveil.exact.linkage import LinkageAttack
 from attrveil.exact.stand_ins import StandInAttack
 
 FALSE_ALARMS = 0.01  # the chance that luck alone overrules a proof, over all attacks together
@@ -39,13 +39,13 @@ class Terms:
         return not self.beside
 
 
-def luck_band(hidden: Attribute) -> float:
+def luck_band(hidden: Attribute, groups: np.ndarray | None = None) -> float:
     """A blind guess on the whole file stays within this advantage in 19 deals of 20."""
     k = hidden.n_classes
-    return 1.96 * math.sqrt(np.sum((1 - 1 / k) / k / hidden.counts())) / (k - 1)
+    return 1.96 * math.sqrt(np.sum((1 - 1 / k) / k / hidden.people(groups))) / (k - 1)
 
 
-def pool_is_suspect(attack: DonorAttack, budgets: Mapping[str, float]) -> bool:
+def pool_is_suspect(attack: LinkageAttack, budgets: Mapping[str, float]) -> bool:
     """On weaker evidence than overrules a proof, since a more thorough pool costs little."""
     return any(
         each.gain.value > budgets[each.hidden] and each.p_value * len(attack.searches) <= _SUSPICION
@@ -56,13 +56,14 @@ def pool_is_suspect(attack: DonorAttack, budgets: Mapping[str, float]) -> bool:
 def pass_judgement(
     findings: Findings,
     stand_ins: Sequence[StandInAttack],
-    donors: DonorAttack,
+    donors: LinkageAttack,
     terms: Terms,
     budgets: Mapping[str, float],
     n_rows: int,
 ) -> Findings:
     """The audit's findings, with the verdict, certificate and reasons of an exact release."""
-    level = FALSE_ALARMS / (len(stand_ins) + len(donors.searches))
+    # Half for each kind, or a wide table's many searches would blunt the permutation test.
+    level, search_level = (FALSE_ALARMS / 2 / max(1, len(e)) for e in (stand_ins, donors.searches))
     proof = Certificate(0.0, 1.0, n_rows, n_rows, None, ASSUMPTIONS)
     hidden, reasons = [], []
     for found, attack in zip(findings.judged.hidden, stand_ins, strict=True):
@@ -78,7 +79,7 @@ def pass_judgement(
                 f"{each.hidden}: the pool is too like the true rows.",
             )
             for each in donors.searches
-            if each.hidden == found.name and _shown(each.gain, each.p_value, budget, level)
+            if each.hidden == found.name and _shown(each.gain, each.p_value, budget, search_level)
         ][:1]
         verdict = worst(each for each, _ in judged)
         reasons += [reason for each, reason in judged if not holds(each)]

@@ -20,7 +20,7 @@ ATTACKED_ROWS = 30_000
 _ROWS_A_VALUE = 25  # an amount is dealt value by value if it has this many rows for each
 _ROWS_A_BIN = 250
 _MOST_BINS = 16
-_LEAST_SAMPLED = 200  # rows of each hidden class, where it has as many
+_LEAST_SAMPLED = 200  # people of each hidden class, where it has as many
 
 
 def dealt_classes(hidden: Attribute) -> tuple[np.ndarray, int | None]:
@@ -50,7 +50,7 @@ def sample_people(
     people = np.arange(n) if groups is None else groups
     chosen = (rng.random(people.max() + 1) < ATTACKED_ROWS / n)[people]
     for rows in (rows for each in hide for rows in members(each.codes)):
-        if chosen[rows].sum() < _LEAST_SAMPLED:
+        if len(np.unique(people[rows[chosen[rows]]])) < _LEAST_SAMPLED:
             chosen[rng.permutation(rows)[:_LEAST_SAMPLED]] = True
     rows = np.flatnonzero(chosen)
     groups = None if groups is None else combinations(groups[rows])
@@ -62,14 +62,14 @@ def sample_people(
 
 
 def scorable(attribute: Attribute, sample: Sample) -> Attribute:
-    """Without the classes that have too few rows to learn and to score."""
+    """Without the classes that have too few people to learn and to score."""
     taken = attribute.take(sample.rows)
-    parts = np.array([taken.take(each).counts() for each in sample.parts])
+    groups = np.arange(len(sample.rows)) if sample.groups is None else sample.groups
+    parts = np.array([taken.take(each).people(groups[each]) for each in sample.parts])
     enough = (parts.sum(0) >= MIN_CLASS_ROWS) & (parts[0] > 1) & (parts[2] > 1)
     if enough.sum() < 2 or np.count_nonzero(parts[1][enough]) < 2:
-        spread = ", in several groups" if sample.groups is not None else ""
         raise InputError(
-            f"'{attribute.name}' needs two classes with at least {2 * MIN_CLASS_ROWS} rows "
-            f"each{spread}, so that the release can be checked. Add rows, or merge classes."
+            f"'{attribute.name}' needs two classes with at least {2 * MIN_CLASS_ROWS} people "
+            "each, so that the release can be checked. Add people, or merge classes."
         )
     return replace(attribute.only(enough), binned_unasked=False)

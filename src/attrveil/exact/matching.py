@@ -7,7 +7,6 @@ The proof holds for any matching: blocks cost closeness, never privacy.
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -41,15 +40,6 @@ class Space(Protocol):
     def cost(self, rows: np.ndarray, slots: np.ndarray) -> np.ndarray: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Priority:
-    """A class that as few rows as possible may lose, whatever that costs in closeness."""
-
-    of_rows: np.ndarray
-    of_slots: np.ndarray
-    leaning: np.ndarray  # a matrix from coordinates to a score for each class
-
-
 def match(
     space: Space,
     rows: np.ndarray,
@@ -58,7 +48,6 @@ def match(
     slot_cells: np.ndarray,
     order: np.ndarray,
     *,
-    priority: Priority | None = None,
     avoid_own: bool = False,
     block_rows: int = _BLOCK_ROWS,
     refine: bool = True,
@@ -70,6 +59,8 @@ def match(
     """
 
     def solve(block: Block) -> Block:
+        if len(block[0]) == 1:
+            return block
         cost = space.cost(rows[block[0]], slots[block[1]]).astype(np.float64)
         if avoid_own:
             cost[block[0][:, None] == block[1]] = 4 * cost.max() + 1
@@ -77,8 +68,6 @@ def match(
 
     by_cell = (order[each] for each in members(row_cells[order]))
     wholes: list[Block] = list(zip(by_cell, members(slot_cells), strict=True))
-    if priority is not None:
-        wholes = [part for each in wholes for part in _by_priority(space, slots, each, priority)]
     refinements = refine * int(np.clip(_REFINED_ROWS // len(rows), *_REFINEMENTS))
     large = [each for each, _ in wholes if len(each) > block_rows]
     slot_of_row, rng = np.empty(len(rows), dtype=np.int64), np.random.default_rng(0)
@@ -163,28 +152,6 @@ def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def project(space: Space, items: np.ndarray, which: np.ndarray, onto: np.ndarray) -> np.ndarray:
     chunks = np.array_split(which, 1 + len(which) // _CHUNK_ROWS)
     return np.concatenate([space.coordinates(items[chunk]) @ onto for chunk in chunks])
-
-
-def _by_priority(
-    space: Space, slots: np.ndarray, block: Block, priority: Priority
-) -> Iterator[Block]:
-    """Each class's rows, with its own slots. Those it can spare go where they look most at home."""
-    row_class, slot_class = priority.of_rows[block[0]], priority.of_slots[block[1]]
-    allotted, spare = {}, []
-    for each in np.union1d(row_class, slot_class):
-        own, wanted = block[1][slot_class == each], np.count_nonzero(row_class == each)
-        if len(own) > wanted:
-            own = own[np.argsort(-project(space, slots, own, priority.leaning[:, each]))]
-        allotted[each] = own[:wanted]
-        spare.append(own[wanted:])
-    free = np.concatenate(spare)
-    for each, own in allotted.items():
-        rows = block[0][row_class == each]
-        if short := len(rows) - len(own):
-            free = free[np.argsort(-project(space, slots, free, priority.leaning[:, each]))]
-            own, free = np.concatenate([own, free[:short]]), free[short:]
-        if len(rows):
-            yield rows, own
 
 
 def _halved(

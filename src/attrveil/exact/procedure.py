@@ -12,10 +12,10 @@ from attrveil.core.attribute import Attribute
 from attrveil.exact.beside import beside_features
 from attrveil.exact.columns import Column
 from attrveil.exact.dealing import Key, draw_key, secret_permutation
-from attrveil.exact.donors import DonorAttack, attack_donors, count_copies
 from attrveil.exact.gain import Gain, Sample
 from attrveil.exact.judgement import Terms, pass_judgement, pool_is_suspect
 from attrveil.exact.known_values import attack_known_values
+from attrveil.exact.linkage import LinkageAttack, attack_pool, count_copies
 from attrveil.exact.stand_ins import StandInAttack, attack_stand_ins
 from attrveil.exact.task import Labels, Pool, Rows
 
@@ -39,7 +39,7 @@ class Task:
 @dataclass(frozen=True)
 class Attacks:
     stand_ins: tuple[StandInAttack, ...]
-    donors: DonorAttack
+    donors: LinkageAttack  # the searches of the pool
     known_values: tuple[Gain, ...]  # these qualify the verdict, and never overrule it
 
 
@@ -51,16 +51,16 @@ class Outcome:
     attacks: Attacks
 
 
-def choose_pool(task: Task) -> tuple[Pool, DonorAttack]:
+def choose_pool(task: Task) -> tuple[Pool, LinkageAttack]:
     """The first that copies few people and withstands the search for them, or else the last."""
     for pool in task.rows.pools():
         attack = None
-        unique, copied = count_copies(task.rows, pool)
+        unique, copied = count_copies(task.rows, pool, task.labels.people)
         if copied <= _MOST_COPIED * unique:
-            attack = attack_donors(task.rows, pool, task.labels, task.sample)
+            attack = attack_pool(task.rows, pool, task.labels, task.sample)
             if not pool_is_suspect(attack, task.budgets):
                 break
-    return pool, attack or attack_donors(task.rows, pool, task.labels, task.sample)
+    return pool, attack or attack_pool(task.rows, pool, task.labels, task.sample)
 
 
 def release_exactly(task: Task) -> Outcome:

@@ -1,7 +1,7 @@
-"""The strata within which labels are dealt, when the recipient already knows some columns.
+"""The strata within which labels are permuted, when the recipient already knows some columns.
 
-A release can reveal each stratum's exact mix of classes. In a small stratum that is nearly the
-labels themselves, so the proof is claimed only where strata are large.
+A stratum is one combination of the known values, however rare. Synthetic rows that were learnt from
+a small stratum would show its people's classes, so they are learnt from the other strata.
 """
 
 from collections.abc import Sequence
@@ -11,54 +11,41 @@ import numpy as np
 
 from attrveil.core.attribute import Attribute
 from attrveil.exact.association import combinations, hindsight_advantage
-from attrveil.exact.columns import Column
+from attrveil.exact.columns import Column, count_people
 
-LARGE_ROWS = 100
-MOST_LUCK = 0.05  # the advantage that smaller strata may give by the luck of their mixes
-_COARSER_LEVELS = (32, 16, 8, 4, 2)
+# People. A table's model keeps only what is beyond chance; a blend of vectors keeps everything.
+LARGE_FOR_TABLES, LARGE_FOR_VECTORS = 50, 100
+_FOLDS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
     codes: np.ndarray
-    luck: float  # what knowing their exact mixes would give, even if they were unrelated to P
-    carried: tuple[str, ...] = ()  # known columns that vary inside a stratum
+    folds: np.ndarray  # of each row: small strata are held out by fold, and large ones have -1
+    alone: int  # people with a row in a stratum that holds nobody else
 
     @property
     def count(self) -> int:
         return int(self.codes.max()) + 1
 
+    def luck(self, hidden: Attribute, people: np.ndarray, rng: np.random.Generator) -> float:
+        """What the large strata's exact mixes would give, even if they were unrelated to P."""
+        seen = np.where(self.folds < 0, self.codes, -1)
+        of_person = np.empty(people.max() + 1, dtype=np.int64)
+        of_person[people] = hidden.codes
+        shuffled = (rng.permutation(of_person)[people] for _ in range(8))
+        return float(np.mean([hindsight_advantage(seen, each) for each in shuffled]))
+
 
 def stratify(
-    known: Sequence[Column], hide: Sequence[Attribute], rng: np.random.Generator
+    known: Sequence[Column], people: np.ndarray, large: int, rng: np.random.Generator
 ) -> Strata:
-    """By exact value if that leaves them large. Otherwise by bins, outside the proof."""
-    if not known:
-        return Strata(np.zeros(len(hide[0].codes), dtype=np.int64), 0.0)
-
-    def luck(codes: np.ndarray) -> float:
-        shuffled = ([rng.permutation(each.codes) for _ in range(8)] for each in hide)
-        return float(
-            max(np.mean([hindsight_advantage(codes, x) for x in each]) for each in shuffled)
-        )
-
-    codes = combinations(*(each.codes for each in known))
-    if (found := luck(codes)) <= MOST_LUCK or np.bincount(codes).min() >= LARGE_ROWS:
-        return Strata(codes, found)
-    for most in _COARSER_LEVELS:
-        codes = combinations(*(each.levels(most)[each.codes] for each in known))
-        small = np.bincount(codes)[codes] < LARGE_ROWS
-        if small.mean() <= 0.1:
-            break
-    codes = _without_small(codes, small)
-    carried = [each for each in known if combinations(codes, each.codes).max() > codes.max()]
-    return Strata(codes, luck(codes), tuple(each.name for each in carried))
-
-
-def _without_small(codes: np.ndarray, small: np.ndarray) -> np.ndarray:
-    """Small strata become one, which joins the smallest large one if it is small too."""
-    codes = np.where(small, -1, codes)
-    if 0 < small.sum() < LARGE_ROWS and not small.all():
-        values, counts = np.unique(codes[~small], return_counts=True)
-        codes[small] = values[counts.argmin()]
-    return combinations(codes)
+    codes = combinations(np.zeros_like(people), *(each.codes for each in known))
+    sizes = count_people(codes, people)
+    folds = np.full(len(sizes), -1)
+    if len(sizes) > 1:
+        small = rng.permutation(np.flatnonzero(sizes < large))
+        # No fold is much over a quarter of the table, so every model has most of it.
+        n_folds = int(np.ceil(_FOLDS * sizes[small].sum() / sizes.sum()))
+        folds[small] = np.arange(len(small)) % max(1, n_folds)
+    return Strata(codes, folds[codes], len(np.unique(people[sizes[codes] == 1])))

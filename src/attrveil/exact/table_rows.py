@@ -1,35 +1,49 @@
-"""A table's part in an exact release."""
+"""A table's part in an exact release: its generated pool, and what makes a match close."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
 
+from attrveil.core.attribute import MISSING, Attribute
 from attrveil.core.seeds import child_rng
-from attrveil.exact.association import combinations, revealing_power
-from attrveil.exact.columns import Column
-from attrveil.exact.leaning import class_leaning, emphasis
-from attrveil.exact.matching import Priority, match
-from attrveil.exact.rules import find_rules
-from attrveil.exact.table_pool import Blender
+from attrveil.core.threads import without_spinning
+from attrveil.exact.association import revealing_power
+from attrveil.exact.columns import Column, column_of_amounts, one_row_each
+from attrveil.exact.generator import Request, generate
+from attrveil.exact.matching import match
 from attrveil.exact.table_space import TableSpace
-from attrveil.exact.task import MOST_AMOUNTS, Labels, Lookup, Pool
+from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
 
 LEVELS = 10  # of a column, wherever it is tabulated
-_KEPT_VARIANCE = 1.0  # a typical change in the kept score costs as much as two changed cells
-_FIRST_WEIGHT = 4.0  # of kept and known columns, in which a bin may hold many values
+_SCORE_WEIGHT = 4.5  # a change of a third in the kept score's rank costs about one changed cell
+_KEPT_WEIGHT = 1.0
+_MOST_SCORES = 4
 _COPY_POWER = 0.95
-_MOST_BORROWING_ROWS = 20_000  # in a longer table, donors are so close that slots are near copies
+_UNTESTED_LEAK = 0.04  # the advantage that the untested terms of a kept column's model may give
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1_500_000
+_CHUNK_ROWS = 100_000
 
 
 class TableRows:
+    """The real rows and the synthetic ones, as codes of the same columns."""
+
     attackers: tuple[str, ...] = ("boosted trees",)
 
     def __init__(
-        self, columns: Sequence[Column], labels: Labels, known: Sequence[str], seed: int
+        self,
+        columns: Sequence[Column],
+        synthetic: np.ndarray,
+        labels: Labels,
+        known: Sequence[str],
+        seed: int,
+        linked: Sequence[tuple[str, ...]] = (),
     ) -> None:
-        self.columns, self.labels, self.seed = columns, labels, seed
+        """`linked` are the sets of columns that a rule ties together."""
+        self.columns, self.labels, self.seed, self.linked = columns, labels, seed, tuple(linked)
         self.items = np.column_stack([each.codes for each in columns])
+        self.pool = Pool("generated", synthetic)
         self.space = TableSpace(columns)
         self.known = self.places(known)
         self.kept = self.places([each.name for each in labels.keep])
@@ -38,7 +52,45 @@ class TableRows:
         self.powers = np.array(
             [self.power(self.levels(self.items, j)) for j in range(len(columns))]
         )
-        self.rules = find_rules(columns, self.items, child_rng(seed, "rules"))
+
+    @classmethod
+    def generated(
+        cls,
+        columns: Sequence[Column],
+        known: Sequence[Column],
+        bin_edges: Mapping[str, np.ndarray],
+        labels: Labels,
+        seed: int,
+    ) -> "TableRows":
+        """A `known` column is one of `columns`, or says less: its bin, or whether it is blank."""
+        everything = [*columns, *(each for each in known if each not in columns)]
+        places = {each.name: j for j, each in enumerate(columns)}
+        people = labels.people
+        kept = {places[each.name]: each for each in labels.keep}
+        request = Request(
+            everything,
+            people,
+            known=[everything.index(each) for each in known],
+            kept=list(kept),
+            binned={
+                places[each.name]: (everything.index(each), bin_edges[each.name])
+                for each in known
+                if each.name in bin_edges
+            },
+            untested={j: _affordable_terms(each, labels) for j, each in kept.items()},
+        )
+        by_stratum = np.argsort(labels.strata, kind="stable")
+        table, schema = generate(request, labels.folds, by_stratum, child_rng(seed, "pool"))
+        wider = [column.including(cells) for column, cells in zip(columns, table, strict=False)]
+        synthetic = [column.encode(cells) for column, cells in zip(wider, table, strict=False)]
+        linked = [
+            tuple(columns[j].name for j in each)
+            for each in schema.linked()
+            if max(each) < len(columns)
+        ]
+        unchanged = [each.name for each in known if each in columns]
+        slots = np.column_stack(synthetic).astype(np.int32)
+        return cls(wider, slots, labels, unchanged, seed, linked)
 
     def places(self, names: Sequence[str]) -> list[int]:
         return [j for j, each in enumerate(self.columns) if each.name in names]
@@ -49,58 +101,52 @@ class TableRows:
         return self.columns[j].levels(most)[items[self.sample, j]]
 
     def power(self, levels: np.ndarray) -> float:
-        return max(revealing_power(levels, each.codes[self.sample]) for each in self.labels.hide)
+        rows = one_row_each(levels, self.labels.people[self.sample])
+        classes = (each.codes[self.sample[rows]] for each in self.labels.hide)
+        return max(revealing_power(levels[rows], each) for each in classes)
 
     def copies(self) -> tuple[str, ...]:
         places = np.setdiff1d(np.flatnonzero(self.powers > _COPY_POWER), self.known)
         return tuple(self.columns[j].name for j in places)
 
     def pools(self) -> Iterator[Pool]:
-        rng = child_rng(self.seed, "pool")
-        blender = Blender(
-            self.columns, self.items, self.labels, self.rules, self.powers, self.known, rng
-        )
-        if len(self.items) <= _MOST_BORROWING_ROWS:
-            yield blender.borrowed()
-        yield blender.redrawn()
+        yield self.pool
 
     def match(
         self, pool: Pool, row_cells: np.ndarray, slot_cells: np.ndarray, order: np.ndarray
     ) -> np.ndarray:
-        weights = np.ones(len(self.columns))
-        weights[self.kept + self.known] = _FIRST_WEIGHT
-        space, priority = self.space.weighted(weights), None
-        if self.labels.keep:
-            classes = [self.kept_classes(each) for each in (self.items, pool.slots)]
-            of_rows, of_slots = np.split(combinations(*np.concatenate(classes).T), 2)
-            # Scores are learnt without the kept columns, which are constant in this sample.
-            blinded = self.items[self.sample]
-            blinded[:, self.kept] = blinded[0, self.kept]
-            sample = space.coordinates(blinded)
-            leaning = class_leaning(
-                sample, of_rows[self.sample], max(of_rows.max(), of_slots.max()) + 1
-            )
-            directions = emphasis(sample, leaning, _KEPT_VARIANCE)
-            space = space.emphasising(directions)
-            leaning = np.pad(leaning, ((0, directions.shape[1]), (0, 0)))
-            priority = Priority(of_rows, of_slots, leaning)
-        return match(space, self.items, pool.slots, row_cells, slot_cells, order, priority=priority)
+        scores, n = self._scores, len(self.items)
+        weights = np.ones(len(self.columns) + len(scores))
+        weights[self.kept], weights[self.known] = _KEPT_WEIGHT, 0
+        weights[len(self.columns) :] = _SCORE_WEIGHT / max(1, len(scores))
+        space = TableSpace([*self.columns, *scores], len(scores)).weighted(weights)
+        rows = np.column_stack([self.items, *(each.codes[:n] for each in scores)])
+        slots = np.column_stack([pool.slots, *(each.codes[n:] for each in scores)])
+        return match(space, rows, slots, row_cells, slot_cells, order)
 
-    def kept_classes(self, items: np.ndarray) -> np.ndarray:
-        """The class of each kept attribute, a column each, that these rows or slots hold."""
-        classes = []
-        for attribute in self.labels.keep:
-            (j,) = self.places([attribute.name])
-            of_code = np.empty(self.columns[j].n_codes, dtype=np.int64)
-            of_code[self.columns[j].codes] = attribute.codes
-            classes.append(of_code[items[:, j]])
-        return np.column_stack(classes)
+    def kept_classes(self, kept: Attribute, items: np.ndarray) -> np.ndarray:
+        """The class that these rows or slots hold in a kept column."""
+        (j,) = self.places([kept.name])
+        column, of_code = self.columns[j], np.full(self.columns[j].n_codes, MISSING)
+        of_code[column.codes] = kept.codes
+        if len(real := np.flatnonzero(column.counts()[: len(column.amounts)])):
+            above = np.searchsorted(real, np.arange(len(column.amounts))).clip(max=len(real) - 1)
+            of_code[: len(column.amounts)] = of_code[real[above]]  # a new amount is like the next
+        return of_code[items[:, j]]
 
     def features(self, items: np.ndarray, with_kept: bool = True) -> np.ndarray:
         places = [j for j in range(len(self.columns)) if with_kept or j not in self.kept]
         # Ranks would bend the sums and differences of amounts.
         amounts = [self.columns[j].values(items[:, j]) for j in places if self._is_graded(j)]
         return np.column_stack([self.space.only(places).coordinates(items), *amounts])
+
+    def tree_inputs(self, items: np.ndarray) -> np.ndarray:
+        """One small number a column. Those of `is_nominal` have no order."""
+        return np.column_stack([each[items[:, j]] for j, each in enumerate(self._fine_levels)])
+
+    @property
+    def is_nominal(self) -> np.ndarray:
+        return np.array([len(each.amounts) == 0 for each in self.columns])
 
     def amounts(self, items: np.ndarray) -> np.ndarray:
         graded = [j for j in np.argsort(-self.powers, kind="stable") if self._is_graded(j)]
@@ -110,23 +156,43 @@ class TableRows:
     def _is_graded(self, j: int) -> bool:
         return len(self.columns[j].amounts) > LEVELS
 
-    def lookups(self) -> list[Lookup]:
-        """Harmless columns make all that is read news; many columns find the very person."""
-        free = [j for j in np.argsort(self.powers, kind="stable") if j not in self.known]
-        choices = {
-            "the least revealing half of the columns": free[: (len(free) + 1) // 2],
-            "all but the most revealing quarter of the columns": free[: len(free) * 3 // 4],
-            "all but the two most revealing columns": free[:-2],
-            "all but the most revealing column": free[:-1],
-            "every other column": free[::-1][1::2],
-        }
-        distinct = {tuple(sorted(each)): name for name, each in reversed(choices.items())}
-        return [
-            Lookup(
-                name,
-                self.space.only([*places, *self.known]),
-                self.space.only(np.setdiff1d(free, places)),
-            )
-            for places, name in reversed(distinct.items())
-            if 0 < len(places) < len(free)
-        ]
+    @cached_property
+    def _fine_levels(self) -> list[np.ndarray]:
+        return [each.levels(120).astype(np.uint8) for each in self.columns]
+
+    @cached_property
+    def _scores(self) -> list[Column]:
+        """What a recipient's models would predict for each row, and then for each slot."""
+        others = np.setdiff1d(np.arange(len(self.columns)), self.kept)
+        x = self.tree_inputs(np.concatenate([self.items, self.pool.slots]))[:, others]
+        slots, scores = self.pool.slots[self.sample], []
+        for j in self.kept:
+            column, codes = self.columns[j], slots[:, j]
+            labelled = np.flatnonzero(~column.blanks()[codes])
+            targets = [column.ranks()[codes]]
+            if not len(column.amounts):
+                commonest = np.argsort(-np.bincount(codes[labelled]), kind="stable")
+                count = len(np.unique(codes[labelled]))
+                targets = [codes == code for code in commonest[: count if count > 2 else 1]]
+            for target in targets[: max(1, _MOST_SCORES // len(self.kept))]:
+                model = HistGradientBoostingRegressor(
+                    max_iter=80,
+                    max_leaf_nodes=8,
+                    categorical_features=self.is_nominal[others],
+                    early_stopping=False,
+                    random_state=0,
+                )
+                with without_spinning("openmp"):
+                    model.fit(x[len(self.items) + self.sample[labelled]], target[labelled])
+                    chunks = np.array_split(x, 1 + len(x) // _CHUNK_ROWS)
+                    score = np.concatenate([model.predict(chunk) for chunk in chunks])
+                scores.append(column_of_amounts("", "number", score.round(3)))
+        return scores
+
+
+def _affordable_terms(kept: Attribute, labels: Labels) -> float:
+    """p untested terms remember sqrt(p / n) of a kept label, which tells something of P."""
+    rows = one_row_each(kept.codes, labels.people)
+    power = max(revealing_power(kept.codes[rows], each.codes[rows]) for each in labels.hide)
+    n = int(labels.people.max()) + 1
+    return n * _UNTESTED_LEAK**2 / (0.64 * power + 0.02)

@@ -18,27 +18,23 @@ class TableSpace:
 
     search_rows = 6_000
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], scores: int = 0) -> None:
+        """The last `scores` columns are a model's scores, in which only the distance counts."""
         self._ranks = [(_RANK_SCALE * each.ranks()).astype(np.float32) for each in columns]
         self._levels = [_word_levels(each) for each in columns]
         self._is_amount = [len(each.amounts) > 0 for each in columns]
+        self._prices = np.where(self._is_amount, _CHANGED_AMOUNT, 1)
+        self._prices[len(columns) - scores :] = 0
         self._weights = np.ones(len(columns))
-        self._emphasis: np.ndarray | None = None
 
     def weighted(self, weights: np.ndarray) -> "TableSpace":
         """A column of weight 0 is not seen at all."""
         space = copy.copy(self)
-        space._weights, space._emphasis = weights, None
+        space._weights = weights
         return space
 
     def only(self, places: Sequence[int] | np.ndarray) -> "TableSpace":
         return self.weighted(np.isin(np.arange(len(self._weights)), places).astype(float))
-
-    def emphasising(self, directions: np.ndarray) -> "TableSpace":
-        """Distance also counts along these directions of the coordinates, which come last."""
-        space = copy.copy(self)
-        space._emphasis = directions.astype(np.float32)
-        return space
 
     def coordinates(self, items: np.ndarray) -> np.ndarray:
         used = np.flatnonzero(self._weights)
@@ -50,12 +46,11 @@ class TableSpace:
                 level = self._levels[j][items[:, j]]
                 words[rows, np.where(level < 0, -1, start + level)] = np.sqrt(self._weights[j] / 2)
             start += width
-        plain = np.hstack([words[:, :-1], self._scaled_ranks(items)])
-        return plain if self._emphasis is None else np.hstack([plain, plain @ self._emphasis])
+        return np.hstack([words[:, :-1], self._scaled_ranks(items)])
 
     def cost(self, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        cost = squared_distances(self._smooth(rows), self._smooth(slots))
-        prices = self._weights * np.where(self._is_amount, _CHANGED_AMOUNT, 1)
+        cost = squared_distances(self._scaled_ranks(rows), self._scaled_ranks(slots))
+        prices = self._weights * self._prices
         for price in np.unique(prices[prices > 0]):
             changes = np.zeros(cost.shape, dtype=np.uint8 if len(prices) < 256 else np.uint16)
             for j in np.flatnonzero(prices == price):
@@ -69,12 +64,6 @@ class TableSpace:
         for place, j in enumerate(amounts):
             ranks[:, place] = self._ranks[j][items[:, j]] * np.sqrt(self._weights[j])
         return ranks
-
-    def _smooth(self, items: np.ndarray) -> np.ndarray:
-        if self._emphasis is None:
-            return self._scaled_ranks(items)
-        emphasised = self.coordinates(items)[:, -self._emphasis.shape[1] :]
-        return np.hstack([self._scaled_ranks(items), emphasised])
 
 
 def _word_levels(column: Column) -> np.ndarray:

@@ -9,7 +9,6 @@ import numpy as np
 
 from attrveil.core.attribute import Attribute
 from attrveil.exact.association import combinations
-from attrveil.exact.matching import Space
 
 MOST_AMOUNTS = 12
 
@@ -20,7 +19,12 @@ class Labels:
     hide: tuple[Attribute, ...]  # as they are attacked; a class too rare to score is MISSING
     keep: tuple[Attribute, ...]  # every row has a class
     strata: np.ndarray
+    folds: np.ndarray  # a small stratum's slots are learnt without its fold; a large one has -1
     groups: np.ndarray | None = None
+
+    @cached_property
+    def people(self) -> np.ndarray:
+        return np.arange(len(self.dealt)) if self.groups is None else self.groups
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -33,16 +37,6 @@ class Pool:
 
     name: str
     slots: np.ndarray
-    donors: np.ndarray | None = None  # of a table: the row that each cell was taken from
-
-
-@dataclass(frozen=True, eq=False)
-class Lookup:
-    """Something that an attacker knows of a person, and searches the file for."""
-
-    name: str
-    known: Space  # sees only what the attacker knows
-    rest: Space  # sees only what the attacker then reads
 
 
 class Rows(Protocol):
@@ -52,7 +46,7 @@ class Rows(Protocol):
     attackers: tuple[str, ...]  # the members of the audit's panel that suit it best
 
     def pools(self) -> Iterator[Pool]:
-        """From the closest to the rows, to the most thoroughly blended."""
+        """The closest to the rows first."""
 
     def match(
         self, pool: Pool, row_cells: np.ndarray, slot_cells: np.ndarray, order: np.ndarray
@@ -63,5 +57,3 @@ class Rows(Protocol):
 
     def amounts(self, items: np.ndarray) -> np.ndarray:
         """The few measures in which a small shift would show most."""
-
-    def lookups(self) -> list[Lookup]: ...

@@ -6,7 +6,7 @@ import numpy as np
 
 from attrveil.auditing.problem import overall
 from attrveil.auditing.usefulness.predictions import score_usefulness
-from attrveil.core.attribute import Attribute
+from attrveil.core.attribute import BLANK, Attribute
 from attrveil.core.estimate import Estimate
 from attrveil.exact.gain import Sample
 from attrveil.exact.table_rows import TableRows
@@ -25,7 +25,7 @@ class KeptUtility:
     raw_auc: Estimate
     within_release: Use  # trained and scored on released rows; the matching flatters this
     joined_back: Use  # the same model, scored against each person's true value
-    on_raw_rows: Use  # trained on the release, and scored on raw rows whose own slots it never saw
+    on_raw_rows: Use  # trained on the release, and scored on raw rows whose slots it never saw
 
 
 def kept_utility(
@@ -33,14 +33,15 @@ def kept_utility(
 ) -> KeptUtility:
     people, n = sample.rows, len(sample.rows)
     members = rows.attackers[:1]
-    train, validation, test = sample.parts
+    if kept.n_classes > 2:
+        kept = kept.only(np.array(kept.classes) != BLANK)
     truth = kept.codes[people]
+    train, validation, test = sample.parts
+    test = test[truth[test] >= 0]
 
     def labels_of(slots: np.ndarray) -> np.ndarray:
         """A slot's own kept cell. Vectors have none, so the recipient is given the true one."""
-        if pool.donors is None or not isinstance(rows, TableRows):
-            return truth
-        return kept.codes[pool.donors[slots, rows.places([kept.name])[0]]]
+        return rows.kept_classes(kept, pool.slots[slots]) if isinstance(rows, TableRows) else truth
 
     def chances(learnt: np.ndarray, labels: np.ndarray, scored: np.ndarray) -> np.ndarray:
         values = rows.features(np.concatenate([learnt, scored]), with_kept=False)
@@ -62,9 +63,6 @@ def kept_utility(
     inside, outside = np.split(
         chances(released, labels_of(slots), np.concatenate([released[test], raw[test]])), 2
     )
-    if pool.donors is not None:
-        # A slot that started as a scored person's row would give that row away to the model.
-        outside = chances(pool.slots[people], labels_of(people), raw[test])
 
     def use(found: np.ndarray, labels: np.ndarray) -> Use:
         area = auc(found, labels)

@@ -1,22 +1,21 @@
 """Vectors' part in an exact release. A slot is the mean of close rows from different classes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from attrveil.core.attribute import combine
 from attrveil.core.seeds import child_rng
-from attrveil.exact.association import revealing_power
+from attrveil.exact.association import combinations, revealing_power
 from attrveil.exact.dealing import deal
-from attrveil.exact.leaning import class_leaning, emphasis
 from attrveil.exact.matching import match, members, squared_distances
-from attrveil.exact.task import MOST_AMOUNTS, Labels, Lookup, Pool
+from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
 
 _DONORS = (2, 5)  # of a slot, in each pool
 _KEPT_SHARE = 0.2  # of the total variance, added along the kept classes' directions
-_MOST_DIRECTIONS = 512
+_MOST_KEPT_DIRECTIONS, _MOST_DIRECTIONS = 8, 512
 _BLOCK_CELLS = 100_000_000  # rows in all x rows in a block: small files are matched whole
 _SAMPLE_ROWS = 20_000
 
@@ -42,6 +41,9 @@ class VectorRows:
 
     def __init__(self, vectors: np.ndarray, labels: Labels, seed: int) -> None:
         self.vectors, self.labels, self.seed = vectors, labels, seed
+        # The small strata of a fold are blended as one.
+        merged = np.where(labels.folds < 0, labels.strata, -1 - labels.folds)
+        self.blending = replace(labels, strata=combinations(merged))
         flat = vectors.reshape(len(vectors), -1)
         self.sample = child_rng(seed, "sample").permutation(len(flat))[:_SAMPLE_ROWS]
         self.centre = flat[self.sample].mean(0, dtype=np.float64)
@@ -58,7 +60,7 @@ class VectorRows:
     def pools(self) -> Iterator[Pool]:
         rng = child_rng(self.seed, "pool")
         for n_donors in _DONORS:
-            yield Pool(f"mean of {n_donors}", self._blended(n_donors, rng))
+            yield Pool(f"mean of {n_donors}", self._borrowed(self._blended(n_donors, rng)))
 
     def match(
         self, pool: Pool, row_cells: np.ndarray, slot_cells: np.ndarray, order: np.ndarray
@@ -80,8 +82,11 @@ class VectorRows:
     def amounts(self, items: np.ndarray) -> np.ndarray:
         return items @ self.principal[:, :MOST_AMOUNTS]
 
-    def lookups(self) -> list[Lookup]:
-        """Directions that identify a person and reveal little stand for any way of finding them."""
+    def lookups(self) -> list[tuple[str, VectorSpace, VectorSpace]]:
+        """Directions that identify a person and reveal little stand for any way of finding them.
+
+        Each lookup has a name, what the attacker knows, and what the attacker then reads.
+        """
         coordinates = self.items[self.sample] @ self.principal
         quartiles = coordinates.argsort(0).argsort(0) * 4 // len(coordinates)
         powers = [
@@ -89,8 +94,8 @@ class VectorRows:
             for each in quartiles.T
         ]
         known, rest = np.split(np.argsort(powers, kind="stable"), [len(powers) // 2])
-        spaces = (VectorSpace(self.principal[:, np.sort(each)]) for each in (known, rest))
-        return [Lookup("the least revealing half of the directions", *spaces)] if len(known) else []
+        seen, read = (VectorSpace(self.principal[:, np.sort(each)]) for each in (known, rest))
+        return [("the least revealing half of the directions", seen, read)] if len(known) else []
 
     def as_given(self, items: np.ndarray) -> np.ndarray:
         """In the vectors' own space, range, shape and type, and at any length that all share."""
@@ -109,11 +114,25 @@ class VectorRows:
         if not self.labels.keep:
             return []
         kept, sample = combine(self.labels.keep), self.items[self.sample] @ self.principal
-        leaning = class_leaning(sample, kept.codes[self.sample], kept.n_classes)
-        return [self.principal @ emphasis(sample, leaning, _KEPT_SHARE).astype(np.float32)]
+        directions = _class_directions(sample, kept.codes[self.sample], kept.n_classes)
+        return [self.principal @ directions.astype(np.float32)]
+
+    def _borrowed(self, slots: np.ndarray) -> np.ndarray:
+        """A small stratum's slots come from outside its fold, in the order of the known values."""
+        folds, by_stratum = self.labels.folds, np.argsort(self.labels.strata, kind="stable")
+        lender = np.arange(len(slots))
+        for fold in range(folds.max() + 1):
+            inside = by_stratum[folds[by_stratum] == fold]
+            outside = by_stratum[folds[by_stratum] != fold]
+            strangers = ~np.isin(self.labels.people[outside], self.labels.people[inside])
+            outside = outside[strangers] if strangers.mean() > 0.25 else outside
+            outside = child_rng(self.seed, "lenders").permutation(outside)
+            outside = outside[np.argsort(self.labels.strata[outside], kind="stable")]
+            lender[inside] = outside[np.arange(len(inside)) * len(outside) // len(inside)]
+        return slots[lender] if folds.max() >= 0 else slots
 
     def _blended(self, n_donors: int, rng: np.random.Generator) -> np.ndarray:
-        aligned, cells = self._aligned(rng), self.labels.cells
+        aligned, cells = self._aligned(rng), self.blending.cells
         total, lengths = aligned.copy(), np.linalg.norm(aligned, axis=1)
         wanted = lengths.copy()
         for seat in range(1, n_donors):
@@ -140,8 +159,8 @@ class VectorRows:
 
         A slot's donors then have the stratum's mix of classes, as nearly as their number allows.
         """
-        cells, across = self.labels.cells, np.empty_like(self.labels.cells)
-        for rows in members(self.labels.strata):
+        cells, across = self.blending.cells, np.empty_like(self.blending.cells)
+        for rows in members(self.blending.strata):
             rows = rng.permutation(rows)
             rows = rows[np.argsort(cells[rows], kind="stable")]
             across[rows] = np.roll(cells[rows], round(turn * len(rows)))
@@ -153,12 +172,25 @@ class VectorRows:
         Exactly equal means would leak too: whatever half of a class
         leans towards, the other half would lean away from.
         """
-        labels = self.labels
+        labels = self.blending
         shuffled = deal(labels.cells, labels.strata, rng.permutation)
         return (
             self.items
             + (_means(self.items, shuffled) - _means(self.items, labels.cells))[labels.cells]
         )
+
+
+def _class_directions(sample: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Where the kept classes differ most, by ridge regression, scaled to hold _KEPT_SHARE."""
+    x = sample.astype(np.float64) - sample.mean(0)
+    gram = x.T @ x
+    # A penalty of about one row for each coordinate keeps a short, wide table from overfitting.
+    gram += np.eye(len(gram)) * (1e-9 + np.trace(gram) / len(x))
+    slopes = np.linalg.solve(gram, x.T @ np.eye(n_classes)[classes])
+    scores = x @ slopes
+    variances, mixes = np.linalg.eigh(scores.T @ scores / len(scores))
+    count = min(_MOST_KEPT_DIRECTIONS, max(1, n_classes - 1))
+    return slopes @ mixes[:, -count:] * np.sqrt(_KEPT_SHARE / max(variances[-count:].sum(), 1e-12))
 
 
 def _means(items: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -25,12 +25,7 @@ from attrveil.exact.vector_rows import VectorRows
 from attrveil.nn.device import resolve_device
 from attrveil.workflows.options import Budget, budgets_by_name, one_of
 from attrveil.workflows.provenance import Run, describe_run
-from attrveil.workflows.release_files import (
-    Released,
-    check_formats,
-    check_key_column,
-    donors_by_column,
-)
+from attrveil.workflows.release_files import Released, check_formats, check_key_column
 from attrveil.workflows.release_scope import Scope, against, next_steps, not_covered, prepare
 from attrveil.workflows.release_source import Source, read_source
 from attrveil.workflows.result import Result
@@ -96,6 +91,7 @@ def release(
     keep_order: bool = False,
     carry: Names | None = None,
     max_advantage: Budget | None = None,
+    repeats: str | None = None,
     overwrite: bool = False,
     seed: int = 0,
     device: str = "auto",
@@ -110,7 +106,8 @@ def release(
     check_formats(_path(out), _path(keys), is_array=True)
     view_name = one_of("view", view, ("overall", "beyond_target"))
     roles = {"hide": hide, "keep": keep, "known": known, "carry": carry}
-    source = read_source(data, roles, view_name == "beyond_target", options)
+    repeated = one_of("repeats", repeats, ("auto", "copies", "people"))
+    source = read_source(data, roles, view_name == "beyond_target", options, repeated)
     check_formats(_path(out), _path(keys), is_array=source.vectors is not None)
     check_key_column(source, key_column)
     budget = DEFAULT_BUDGET if max_advantage is None else max_advantage
@@ -129,6 +126,7 @@ def release(
         "keep_order": keep_order,
         "key_column": key_column,
         "max_advantage": max_advantage,
+        "repeats": repeats,
         "seed": seed,
         **options,
     }
@@ -136,7 +134,7 @@ def release(
     findings = replace(
         outcome.findings,
         warnings=(*source.warnings, *scope.warnings(wrote_no_keys=bool(out) and not keys)),
-        not_covered=not_covered(scope),
+        not_covered=not_covered(scope, budgets),
         next_steps=next_steps(scope, outcome.findings),
     )
     return ReleaseResult(
@@ -159,11 +157,11 @@ def _path(name: FilePath | None) -> Path | None:
 
 def _released(source: Source, task: Task, outcome: Outcome, key_column: str | None) -> Released:
     pool, key = outcome.pool, outcome.key
-    if pool.donors is None:
-        vectors = cast(VectorRows, task.rows).as_given(pool.slots[key.slot_of_row[key.row_at]])
-        return Released(source, key, {}, vectors, None)
-    own = [each.name for each in task.carried]
-    return Released(source, key, donors_by_column(source, pool.donors, key, own), None, key_column)
+    if isinstance(rows := task.rows, TableRows):
+        drawn = {each.name: (each, pool.slots[:, j]) for j, each in enumerate(rows.columns)}
+        return Released(source, key, drawn, None, key_column)
+    vectors = cast(VectorRows, rows).as_given(pool.slots[key.slot_of_row[key.row_at]])
+    return Released(source, key, {}, vectors, None)
 
 
 def _measure(
@@ -173,10 +171,7 @@ def _measure(
     table = vectors = None
     with progress("Measuring what the recipient gets", 1 + len(task.scored_keep)) as advance:
         if isinstance(rows, TableRows):
-            cells = [
-                each.codes[released.donors[each.name][key.released_row]] for each in rows.columns
-            ]
-            table = table_fidelity(rows, np.column_stack(cells))
+            table = table_fidelity(rows, outcome.pool.slots[key.slot_of_row])
         elif released.vectors is not None and released.source.vectors is not None:
             before = released.source.vectors[sample.rows]
             after = released.vectors[key.released_row[sample.rows]]

@@ -1,7 +1,7 @@
 """The released rows and the owner's keys, in memory and on disk."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.atomic import atomic_file
-from attrveil.core.cells import is_missing_word
 from attrveil.core.errors import InputError
 from attrveil.data.sink import write_rows
 from attrveil.exact.columns import Column
 from attrveil.exact.dealing import Key
+from attrveil.exact.spelling import cells_of, own_values_only
 from attrveil.workflows.release_source import Source
 
 _TABLES = (".csv", ".tsv", ".parquet")
@@ -41,7 +41,7 @@ def check_key_column(source: Source, name: str | None) -> None:
 class Released:
     source: Source
     key: Key
-    donors: dict[str, np.ndarray]  # for each column, the row that each released cell is taken from
+    drawn: Mapping[str, tuple[Column, np.ndarray]]  # of a table: each column's codes, by slot
     vectors: np.ndarray | None
     key_column: str | None
 
@@ -50,10 +50,10 @@ class Released:
         """With numbers as numbers, even if they came from a text file."""
         if self.vectors is not None:
             return self.vectors
-        table = self._as_typed()
+        table = self._as_typed.copy(deep=False)
         if self.source.origin.table.grid is not None:
-            for name, rows in self.donors.items():
-                table[name] = _parsed(self.source.columns[name], rows, table[name])
+            for name, (column, codes) in self._codes.items():
+                table[name] = _parsed(column, codes, table[name])
         return table
 
     @cached_property
@@ -83,11 +83,30 @@ class Released:
         digits = os.urandom(10 * len(self.key.released_row)).hex()
         return np.array([f"k{digits[at : at + 20]}" for at in range(0, len(digits), 20)])
 
+    @cached_property
+    def _copied_rows(self) -> dict[str, np.ndarray]:
+        """A carried cell stays with its person. A known one belongs to the slot, however spelt."""
+        row_at, source = self.key.row_at, self.source
+        known = [name for name in source.known if name not in source.bin_edges]
+        slot_at = self.key.slot_of_row[row_at]
+        return dict.fromkeys(known, slot_at) | dict.fromkeys(source.carry, row_at)
+
+    @cached_property
+    def _codes(self) -> dict[str, tuple[Column, np.ndarray]]:
+        """Of the released rows, in the order of the table's columns."""
+        slot_at, own = self.key.slot_of_row[self.key.row_at], self.source.columns
+        found = {name: (column, codes[slot_at]) for name, (column, codes) in self.drawn.items()}
+        found |= {n: (own[n], own[n].codes[rows]) for n, rows in self._copied_rows.items()}
+        return {name: found[name] for name in self.source.cells if name in found}
+
+    @cached_property
     def _as_typed(self) -> pd.DataFrame:
-        cells = self.source.cells
+        cells, notations = self.source.cells, self.source.origin.table.notations
         columns = {
-            name: cells[name].take(rows).reset_index(drop=True)
-            for name, rows in self.donors.items()
+            name: own_values_only(cells[name].take(self._copied_rows[name]))
+            if name in self._copied_rows
+            else cells_of(codes, column, cells[name], notations.get(name))
+            for name, (column, codes) in self._codes.items()
         }
         return pd.DataFrame(({self.key_column: self._tokens} if self.key_column else {}) | columns)
 
@@ -101,33 +120,24 @@ class Released:
             flat = flat.astype(np.float32) if flat.dtype == np.float16 else flat
             write_rows(path, _chunks(pd.DataFrame(flat).add_prefix("x")))
         else:
-            table = self.rows if suffix == ".parquet" else self._as_typed()
+            table = self.rows if suffix == ".parquet" else self._as_typed
             separator = self.source.origin.reading.get("separator")
             write_rows(
                 path, _chunks(table), separator=separator if separator in (";", "|") else ","
             )
 
 
-def donors_by_column(
-    source: Source, pool_donors: np.ndarray, key: Key, own: Sequence[str]
-) -> dict[str, np.ndarray]:
-    """The cells of the `own` columns stay with their person. All others are the slot's."""
-    row_at = key.row_at
-    slot_at = key.slot_of_row[row_at]
-    pooled = {name: pool_donors[slot_at, j] for j, name in enumerate(source.pooled)}
-    released = {*source.pooled, *own}
-    return {
-        name: row_at if name in own else pooled[name] for name in source.cells if name in released
-    }
-
-
-def _parsed(column: Column, rows: np.ndarray, texts: pd.Series) -> pd.Series:
-    if column.kind != "number" or not all(map(is_missing_word, column.words)):
-        return texts.astype("str").mask(texts.str.strip() == "")
-    numbers = pd.Series(np.append(column.amounts, [np.nan] * len(column.words))[column.codes[rows]])
+def _parsed(column: Column, codes: np.ndarray, texts: pd.Series) -> pd.Series:
+    """Text becomes numbers only where nothing is lost: TRUE and 007 stay as they are."""
+    cells, blank = column.cells(codes), column.blanks()[codes]
+    spelt = texts.astype("str")
+    in_digits = spelt[cells.words < 0].head(1_000).str.contains("[0-9]").all()
+    if column.kind != "number" or not in_digits or np.any((cells.words >= 0) & ~blank):
+        return spelt.mask(texts.str.strip() == "")
+    numbers = pd.Series(cells.amounts)
     if np.any(column.amounts % 1) or np.abs(column.amounts).max() >= 2**53:
         return numbers
-    return numbers.astype("Int64" if column.words else "int64")
+    return numbers.astype("Int64" if blank.any() else "int64")
 
 
 def _chunks(table: pd.DataFrame) -> Iterator[pd.DataFrame]:

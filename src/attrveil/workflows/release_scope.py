@@ -9,19 +9,25 @@ import torch
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.problem import ViewName
 from attrveil.auditing.verdict import holds
+from attrveil.core.attribute import Attribute
 from attrveil.core.column_names import listed
 from attrveil.core.seeds import child_rng
-from attrveil.exact.association import combinations, hindsight_advantage
+from attrveil.exact.association import combinations
+from attrveil.exact.columns import Column, count_people
+from attrveil.exact.gain import Sample
 from attrveil.exact.judgement import Terms, luck_band
 from attrveil.exact.labelling import dealt_classes, sample_people, scorable
 from attrveil.exact.procedure import Task
-from attrveil.exact.strata import stratify
+from attrveil.exact.strata import LARGE_FOR_TABLES, LARGE_FOR_VECTORS, stratify
 from attrveil.exact.table_rows import TableRows
+from attrveil.exact.table_space import TableSpace
 from attrveil.exact.task import Labels, Rows
 from attrveil.exact.vector_rows import VectorRows
-from attrveil.workflows.release_source import Source
+from attrveil.workflows.release_source import Source, merging_warnings
 
-_POORLY_MATCHED = 20  # rows of a class; with fewer, the slots that it is dealt are far apart
+_POORLY_MATCHED = 20  # people of a class; with fewer, the slots that it is dealt are far apart
+_SEARCHABLE = 100  # people of a class; with fewer, even a gain of 0.3 on it can pass for luck
+_SHOWN_GAIN = 2  # times the band of luck: what a search must gain to be told from luck
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,9 @@ class HiddenScope:
     luck: float  # a blind guess on the whole file stays within this advantage in 19 deals of 20
     bins: int | None  # of an amount that is hidden only between its bins
     unattacked_rows: int  # in classes too rare to attack; the proof covers them all the same
-    known_alone: float | None  # the advantage that the known columns give by themselves, at most
+    known_alone: float | None  # the advantage that the known columns give by themselves
+    rare_classes: int  # with too few people for an attack to show that they are exposed
+    least_shown_gain: float  # a search that gains less would be taken for luck
 
 
 @dataclass(frozen=True)
@@ -41,28 +49,34 @@ class Scope:
     known: tuple[str, ...]
     strata: int
     strata_luck: float  # the part of `known_alone` that small strata would give by luck
-    binned_known: tuple[str, ...]  # known columns whose values were too many to deal within
+    binned_known: tuple[str, ...]  # known columns of which only the bin is known, and stays
     group: str | None  # set if a person has several rows
     copies: tuple[str, ...]  # columns that all but spell out a hidden attribute
     thin_rows: int  # rows that share their class and stratum with too few to be matched closely
+    people: int
+    alone: int  # people who are alone in their stratum
+    blanks: tuple[str, ...]  # kept columns whose blanks stay with their rows
+    left_out: tuple[str, ...]
+    merged: dict[str, int]  # how many rare values of a column are not released
+
+    @property
+    def given(self) -> list[str]:
+        """All that a released row shares with its person, in words."""
+        known = [f"the bin of {n}" if n in self.binned_known else n for n in self.known]
+        return known + [f"whether {name} is blank" for name in self.blanks]
 
     def warnings(self, wrote_no_keys: bool) -> list[str]:
-        found = []
-        if self.binned_known:
-            found.append(
-                f"{listed(self.binned_known)} has too few rows for each value to deal within, so "
-                "it was binned for the deal, and its exact values count as carried."
-            )
+        found = merging_warnings(self.merged)
         if self.copies:
             found.append(
                 f"{listed(self.copies)} all but spells out what you hide, so its released cells "
                 "say little about their person. Consider --drop."
             )
         if self.thin_rows:
-            shared = "hidden class and known values" if self.known else "hidden class"
+            shared = "hidden class and known values" if self.given else "hidden class"
             found.append(
                 f"{self.thin_rows:,} row(s) share their {shared} with fewer than "
-                f"{_POORLY_MATCHED} others. They are dealt like the rest, but their released rows "
+                f"{_POORLY_MATCHED} people. They are dealt like the rest, but their released rows "
                 "may be quite unlike them."
             )
         if wrote_no_keys and "the row order" not in self.beside:
@@ -83,25 +97,31 @@ def prepare(
         tuple(scorable(each, sample) for each in role) for role in (source.hide, source.keep)
     )
     dealt, bins = zip(*map(dealt_classes, source.hide), strict=True)
-    strata = stratify(source.named(source.known), hide, child_rng(seed, "strata"))
-    labels = Labels(combinations(*dealt), hide, source.keep, strata.codes, source.groups)
+    given, people = source.given(), source.people
+    large = LARGE_FOR_TABLES if source.vectors is None else LARGE_FOR_VECTORS
+    strata = stratify(given, people, large, rng := child_rng(seed, "strata"))
+    labels = Labels(
+        combinations(*dealt), hide, source.keep, strata.codes, strata.folds, source.groups
+    )
     rows: Rows
     if source.vectors is None:
-        rows = TableRows(source.named(source.pooled), labels, source.known, seed)
+        pooled = source.named(source.pooled)
+        rows = TableRows.generated(pooled, given, source.bin_edges, labels, seed)
     else:
         rows = VectorRows(source.vectors, labels, seed)
     hidden = tuple(
         HiddenScope(
             each.name,
-            luck_band(each),
+            luck_band(each, source.groups),
             n_bins,
             len(each.codes) - int(each.counts().sum()),
-            hindsight_advantage(strata.codes, each.codes) if source.known else None,
+            _known_advantage(given, each, sample) if given else None,
+            int(np.sum(whole.people(source.groups)[whole.counts() > 0] < _SEARCHABLE)),
+            _SHOWN_GAIN * luck_band(each.take(sample.rows), sample.groups),
         )
-        for each, n_bins in zip(hide, bins, strict=True)
+        for each, whole, n_bins in zip(hide, source.hide, bins, strict=True)
     )
-    carried = source.named([*source.carry, *strata.carried])
-    several = source.groups is not None and np.bincount(source.groups).max() > 1
+    carried, several = source.named(source.carry), bool(source.grouped_by)
     doubts = [
         f"The attackers cannot read {each.name} as a person would, and it may give the secret away."
         for each in carried
@@ -117,33 +137,54 @@ def prepare(
         linkable=several and (keep_order or bool(source.carry)),
     )
     scope = Scope(
-        terms.proved,
-        terms.beside,
-        hidden,
-        source.known,
-        strata.count,
-        strata.luck,
-        strata.carried,
-        source.origin.group if several else None,
-        rows.copies() if isinstance(rows, TableRows) else (),
-        int(np.sum(np.bincount(labels.cells)[labels.cells] < _POORLY_MATCHED)),
+        proved=terms.proved,
+        beside=terms.beside,
+        hidden=hidden,
+        known=source.known,
+        strata=strata.count,
+        strata_luck=max(strata.luck(each, people, rng) for each in hide) if given else 0.0,
+        binned_known=tuple(source.bin_edges),
+        group=", ".join(source.grouped_by) or None,
+        copies=rows.copies() if isinstance(rows, TableRows) else (),
+        thin_rows=int(np.sum(count_people(labels.cells, people)[labels.cells] < _POORLY_MATCHED)),
+        people=int(people.max()) + 1,
+        alone=strata.alone,
+        blanks=source.with_blanks,
+        left_out=source.left_out,
+        merged=source.merged(),
     )
     task = Task(rows, labels, keep, sample, view, budgets, source.known, keep_order, carried, terms)
     return task, scope
 
 
+def _known_advantage(given: list[Column], hidden: Attribute, sample: Sample) -> float:
+    items = np.column_stack([each.codes[sample.rows] for each in given])
+    return sample.advantage(hidden, TableSpace(given).coordinates(items))
+
+
 def against(scope: Scope) -> str:
-    beyond = f" beyond {', '.join(scope.known)}" if scope.known else ""
+    beyond = f" beyond {', '.join(scope.given)}" if scope.given else ""
     return f"a recipient who sees one row of a person and knows no true value of theirs{beyond}"
 
 
-def not_covered(scope: Scope) -> tuple[str, ...]:
+def not_covered(scope: Scope, budgets: Mapping[str, float]) -> tuple[str, ...]:
     found = []
     if scope.group:
         found.append(
-            "The proof covers one row, not a person. Whoever can tell which rows share a "
-            f"{scope.group} may learn more."
+            "The proof covers one row, not a person. Whoever can tell which released rows are "
+            "one person's may learn more."
         )
+    for each in scope.hidden:
+        if each.rare_classes:
+            found.append(
+                f"{each.rare_classes} class(es) of {each.name} have fewer than {_SEARCHABLE} "
+                "people, too few for the searches to tell whether the file exposes them."
+            )
+        if each.least_shown_gain > 2 * budgets[each.name]:
+            found.append(
+                f"With so few people, a search must gain about {min(each.least_shown_gain, 1):.2f} "
+                f"on {each.name} to be told from luck."
+            )
     found += [
         f"{each.name} is hidden only between its {each.bins} bins, not within them."
         for each in scope.hidden
@@ -161,10 +202,11 @@ def next_steps(scope: Scope, findings: Findings) -> tuple[str, ...]:
     if holds(findings.verdict):
         return ("Send this one file, and keep the keys private. Never release these rows again.",)
     steps = ["Keep the file back."]
-    if scope.binned_known:
-        steps.append(f"Round or bin {', '.join(scope.binned_known)}, so that each value is common.")
-    if len(scope.beside) > len(scope.binned_known):
+    if scope.beside:
         steps.append("Leave out `--keep-order` and `--carry`, and join back with `--keys`.")
     if scope.proved:
-        steps.append("Drop the columns that single people out, or use `attrveil fit`.")
+        steps.append(
+            "If people have several rows, name them in `--group`. Otherwise drop the columns "
+            "that the search used, or use `attrveil fit`."
+        )
     return (" ".join(steps),)

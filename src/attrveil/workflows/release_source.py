@@ -11,13 +11,19 @@ from attrveil.core.attribute import Attribute
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 from attrveil.core.progress import progress
+from attrveil.core.seeds import child_rng
 from attrveil.data.bins import binning_warning
 from attrveil.data.classes import check_combinations, require_two_classes, with_blank_classes
+from attrveil.data.labels import merged_spelling_warnings
 from attrveil.data.options import Names, SourceOptions, as_names
 from attrveil.data.origin import Origin, open_origin
 from attrveil.data.partitions import read_groups
 from attrveil.data.source import named_attribute
-from attrveil.exact.columns import Column, read_column
+from attrveil.exact.association import combinations
+from attrveil.exact.columns import MIN_PEOPLE, OTHER, Column, read_column, recognised
+from attrveil.exact.marginal import BAND_PEOPLE
+from attrveil.exact.people import People, find_people, may_name_people
+from attrveil.exact.rules import steps
 
 MAX_TABLE_COLUMNS = 300
 
@@ -30,19 +36,62 @@ class Source:
     hide: tuple[Attribute, ...]  # every row has a class, however rare or blank
     keep: tuple[Attribute, ...]
     groups: np.ndarray | None
+    grouped_by: tuple[str, ...]  # the columns that tell people apart, if any has several rows
     columns: Mapping[str, Column]  # in the table's order
     pooled: tuple[str, ...]  # the columns that slots hold
     known: tuple[str, ...]
+    bin_edges: Mapping[str, np.ndarray]  # of the known amounts of which only the bin is known
     carry: tuple[str, ...]
+    left_out: tuple[str, ...]
     ids: tuple[str, ...]  # left out of the release, and listed in the keys
     warnings: tuple[str, ...]
+
+    @property
+    def people(self) -> np.ndarray:
+        return np.arange(len(self.cells)) if self.groups is None else self.groups
+
+    @property
+    def with_blanks(self) -> tuple[str, ...]:
+        """The kept columns whose blanks stay, so that the recipient learns who has one."""
+        kept = (each.name for each in self.keep if each.name in self.pooled)
+        return tuple(n for n in kept if n not in self.known and self.columns[n].blanks().any())
+
+    def given(self) -> list[Column]:
+        """All that a released row shares with its person, by design."""
+        found = []
+        for column in self.named([*self.known, *self.with_blanks]):
+            codes, edges = column.codes, self.bin_edges.get(column.name)
+            if edges is not None:
+                codes = steps(edges, column.cells(codes))
+            elif column.name in self.with_blanks:
+                codes = np.where(column.blanks()[codes], codes, -1)
+            if codes is not column.codes:
+                codes = combinations(codes)
+                words = tuple(map(str, range(codes.max() + 1)))
+                column = Column(column.name, "category", codes, np.empty(0), words)
+            found.append(column)
+        return found
+
+    def merged(self) -> dict[str, int]:
+        """For each column that has any, the values too rare to release that no band covers."""
+        found = {}
+        for column in self.named([n for n in self.pooled if n not in self.known]):
+            rare = (column.people(self.people) < MIN_PEOPLE) & ~column.blanks()
+            has_amount = column.codes < len(column.amounts)
+            rare[: len(column.amounts)] &= len(np.unique(self.people[has_amount])) < BAND_PEOPLE
+            found[column.name] = int(rare.sum())
+        return {name: count for name, count in found.items() if count}
 
     def named(self, names: Sequence[str]) -> list[Column]:
         return [self.columns[name] for name in names]
 
 
 def read_source(
-    data: Any, roles: Mapping[str, Names | None], keep_is_known: bool, options: SourceOptions
+    data: Any,
+    roles: Mapping[str, Names | None],
+    keep_is_known: bool,
+    options: SourceOptions,
+    repeats: str = "auto",
 ) -> Source:
     """`roles` names the columns to hide, keep, take as known and carry."""
     if not as_names(roles["hide"]):
@@ -67,36 +116,107 @@ def read_source(
             "An array has no room for carried columns. Join results back with --keys, and name "
             "columns that the recipient already has with --known."
         )
-    groups = None if origin.group is None else read_groups(cells[origin.group], origin.group)
+    named = {*keep, *known, *carry}
+    others = [name for name in cells if name not in origin.reserved and name not in hide]
+    wanted = {*known, *carry} if vectors is not None else {*others, *named}
+    columns = _read_columns(origin, cells, [name for name in cells if name in wanted])
+    unread = [n for n in cells if n not in (*columns, *hide, origin.group) and may_name_people(n)]
+    unused = _read_columns(origin, cells, [n for n in unread if n not in origin.table.faults])
+    found = _people(origin, cells, [*columns.values(), *unused.values()], hide, repeats)
+    groups = None if found is None else found.codes
+    people = np.arange(len(cells)) if groups is None else groups
+    if found is not None and origin.group is None:
+        warnings.append(_grouping_warning(found))
     hidden, kept = (
-        tuple(_classes(origin, cells, name, groups) for name in each) for each in (hide, keep)
+        tuple(_classes(origin, cells, name, groups, warnings) for name in each)
+        for each in (hide, keep)
     )
     check_combinations(kept, "kept")
     warnings += [binning_warning(each) for each in kept if each.bin_edges]
-    others = [name for name in cells if name not in origin.reserved and name not in hide]
-    wanted = {*known, *carry} if vectors is not None else {*others, *keep, *known, *carry}
-    columns = _read_columns(origin, cells, [name for name in cells if name in wanted], groups)
-    if unique := [name for name in known if name not in keep and columns[name].identifies]:
-        raise InputError(
-            f"{listed(unique)} holds ids or free text, which cannot be dealt within. Name it in "
-            "--carry instead of --known."
-        )
-    named = {*keep, *known, *carry}
-    left_out = [name for name, each in columns.items() if each.identifies and name not in named]
+    insisted = origin.find(options.get("categorical"))
+    columns = {
+        n: each if n in insisted else recognised(each, people) for n, each in columns.items()
+    }
+    _refuse_known_ids([columns[name] for name in known if name not in keep], people)
+    person = found.columns if found is not None and found.by_id else ()
+    left_out = [n for n, c in columns.items() if (c.identifies or n in person) and n not in named]
     pooled = [] if vectors is not None else [n for n in columns if n not in (*left_out, *carry)]
     if vectors is None:
         _require_something_to_change(columns, [name for name in pooled if name not in named])
         left_out += [n for n in (origin.group, origin.split) if n and n not in (*named, *hide)]
     if left_out:
         warnings.append(
-            f"Left out {listed(left_out)}: ids, free text and the group and split columns belong "
-            "to one person. Join results back with --keys, or pass --carry, outside the proof."
+            f"Left out {listed(left_out, len(left_out))}: ids, free text and the group and split "
+            "columns belong to one person. Join results back with --keys. If a column holds "
+            "categories, name it in --categorical."
         )
-    ids = [name for name in left_out if name == origin.group or _is_id(columns.get(name))]
+    ids = [n for n in left_out if n in person or (n in columns and columns[n].kind == "id")]
+    ids += [name for name, each in unused.items() if recognised(each, people).kind == "id"]
+    binned = [name for name in known if name not in keep and name in _binned_by_name(origin)]
+    edges = {n: _classes(origin, cells, n, groups, []).bin_edges for n in binned}
     return Source(
-        origin, cells, vectors, hidden, kept, groups, columns,
-        *map(tuple, (pooled, known, carry, ids, warnings)),
-    )  # fmt: skip
+        origin=origin,
+        cells=cells,
+        vectors=vectors,
+        hide=hidden,
+        keep=kept,
+        groups=groups,
+        grouped_by=found.columns if found and people.max() + 1 < len(people) else (),
+        columns=columns,
+        pooled=tuple(pooled),
+        known=tuple(known),
+        bin_edges={n: np.array(e) for n, e in edges.items() if e and columns[n].kind == "number"},
+        carry=tuple(carry),
+        left_out=tuple(left_out),
+        ids=tuple(ids),
+        warnings=tuple(warnings),
+    )
+
+
+def merging_warnings(merged: Mapping[str, int]) -> list[str]:
+    counts = ", ".join(f"{count:,} of '{name}'" for name, count in merged.items())
+    return [
+        f"Values that fewer than {MIN_PEOPLE} people share are not released: {counts}. Together "
+        f"they are written as {OTHER}. If they are few, or among amounts, common values take "
+        "their place."
+    ] * bool(merged)
+
+
+def _people(
+    origin: Origin, cells: pd.DataFrame, columns: list[Column], hide: list[str], repeats: str
+) -> People | None:
+    if origin.group is not None:
+        return People(read_groups(cells[origin.group], origin.group), (origin.group,), by_id=True)
+    if repeats == "people" or not columns:
+        return None
+    hidden = combinations(*(_classes(origin, cells, name, None, []).codes for name in hide))
+    if repeats == "copies":
+        rows = np.arange(len(cells))
+        alike = [each for each in columns if not recognised(each, rows).identifies]
+        codes = combinations(hidden, *(each.codes for each in alike))
+        return People(codes, tuple(each.name for each in alike), by_id=False)
+    return find_people(columns, hidden, child_rng(0, "people"))
+
+
+def _grouping_warning(found: People) -> str:
+    return (
+        f"Rows that agree on {listed(found.columns, 4)} seem to be one person's, so the "
+        f"{len(found.codes):,} rows count as {found.codes.max() + 1:,} people. If that is wrong, "
+        "name the person in --group, or pass --repeats people if every row is a different person."
+    )
+
+
+def _refuse_known_ids(known: list[Column], people: np.ndarray) -> None:
+    if unique := [each.name for each in known if each.identifies and each.people(people).max() < 2]:
+        raise InputError(
+            f"{listed(unique)} is different for everyone, so no released row could be like its "
+            "person. Name it in --carry instead of --known."
+        )
+
+
+def _binned_by_name(origin: Origin) -> list[str]:
+    bins = origin.options.get("bins")
+    return origin.find(list(bins)) if isinstance(bins, Mapping) else []
 
 
 def _refuse_two_roles(
@@ -114,17 +234,16 @@ def _refuse_two_roles(
 
 
 def _classes(
-    origin: Origin, cells: pd.DataFrame, name: str, groups: np.ndarray | None
+    origin: Origin, cells: pd.DataFrame, name: str, groups: np.ndarray | None, warnings: list[str]
 ) -> Attribute:
     column = origin.table.plain(cells, [name])[name]
     attribute = with_blank_classes(named_attribute(column, name, origin, groups), column)
     require_two_classes(attribute)
+    warnings += merged_spelling_warnings(column, attribute)
     return attribute
 
 
-def _read_columns(
-    origin: Origin, cells: pd.DataFrame, names: list[str], groups: np.ndarray | None
-) -> dict[str, Column]:
+def _read_columns(origin: Origin, cells: pd.DataFrame, names: list[str]) -> dict[str, Column]:
     if len(names) > MAX_TABLE_COLUMNS:
         raise InputError(
             f"The table has {len(names):,} columns to release, and the limit is "
@@ -133,7 +252,7 @@ def _read_columns(
     columns = {}
     with progress("Reading the columns", len(names)) as advance:
         for name in names:
-            columns[name] = read_column(origin.table.plain(cells, [name])[name], name, groups)
+            columns[name] = read_column(origin.table.plain(cells, [name])[name], name)
             advance(1)
     return columns
 
@@ -144,7 +263,3 @@ def _require_something_to_change(columns: Mapping[str, Column], free: list[str])
             "No column is left to release: each is hidden, kept, known, carried, constant, an id "
             "or free text. Add columns that describe the rows, or give vectors with --features."
         )
-
-
-def _is_id(column: Column | None) -> bool:
-    return column is not None and column.kind == "id"

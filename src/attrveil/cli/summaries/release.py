@@ -5,7 +5,7 @@ from attrveil.cli.summaries.parts import print_decision, print_table
 from attrveil.report.commands.release import attack_rows
 from attrveil.report.wording import Json, figure
 
-_SHOWN_COLUMNS = 20
+_SHOWN_COLUMNS, _SHOWN_SEARCHES = 20, 3
 
 
 def summarise(result: Json) -> None:
@@ -21,8 +21,9 @@ def summarise(result: Json) -> None:
         )
         if len(columns) > _SHOWN_COLUMNS:
             say(f"{len(columns) - _SHOWN_COLUMNS} more columns changed less.", "dim")
+    attacks = attack_rows(result, _SHOWN_SEARCHES)
     print_table(
         ["Attacker", "To hide", "Gain in advantage"],
-        [[who, hidden, figure(gain)] for who, hidden, _, gain, _ in attack_rows(result)],
+        [[who, hidden, figure(gain)] for who, hidden, _, gain, _ in attacks],
     )
     say("Advantage: 0 is guessing, 1 is always right. Brackets hold 95% intervals.", "dim")

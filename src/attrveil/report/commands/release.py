@@ -43,14 +43,15 @@ def plots(result: Json) -> dict[str, Plot]:
     }
 
 
-def attack_rows(result: Json) -> list[AttackRow]:
+def attack_rows(result: Json, searches: int = 20) -> list[AttackRow]:
+    """With only the searches that gained most."""
     attacks, beside = result["attacks"], result["scope"]["beside"]
     who = "Sees a person's row" + (f" with {listed(beside)}" if beside else "")
     rows: list[AttackRow] = [
         (who, each["hidden"], None, each["gain"], each["p_value"]) for each in attacks["stand_ins"]
     ]
     for opening, found in (
-        ("Searches the file by", attacks["donors"]["searches"]),
+        ("Searches the file by", attacks["donors"]["searches"][:searches]),
         ("Knows the true", attacks["known_values"]),
     ):
         rows += [
@@ -115,10 +116,9 @@ def _qualifications(result: Json) -> list[str]:
         f"Not against one who knows a person's true {each['knows']}: that gives {_knowing(each)}."
         for each in _dangerous(result)[:1]
     ]
-    known = listed(result["scope"]["known"] or [""])
     found += [
-        f"Released unchanged, {known} gives an advantage of {each['known_alone']:.2f} on "
-        f"{each['name']} by itself."
+        f"By itself, {_given(result)} gives an advantage of {each['known_alone']:.2f} on "
+        f"{each['name']}, and it is released unchanged."
         for each in result["scope"]["hidden"]
         if each["known_alone"] is not None
     ]
@@ -127,10 +127,36 @@ def _qualifications(result: Json) -> list[str]:
     return found
 
 
+def _given(result: Json) -> str:
+    """What a released row shares with its person by design. Older results have no `blanks`."""
+    scope = result["scope"]
+    binned = scope["binned_known"] if "blanks" in scope else ()
+    given = [f"the bin of {name}" if name in binned else name for name in scope["known"]]
+    given += [f"whether {name} is blank" for name in scope.get("blanks", ())]
+    return listed(given) if given else ""
+
+
+def _cost_of_known(result: Json) -> list[str]:
+    table, alone, found = result["table"] or {}, result["scope"].get("alone"), []
+    if table.get("unchanged_without_strata") is not None:
+        found.append(
+            f"Keeping {_given(result)} leaves {table['unchanged_beyond_known']:.0%} of the other "
+            f"cells unchanged, where {table['unchanged_without_strata']:.0%} would be."
+        )
+    if alone:
+        found.append(
+            f"{alone:,} people are alone with their known values. Such a person's row depends on "
+            "those values only, and says nothing more about them."
+        )
+    elif alone == 0 and _given(result):
+        found.append("Nobody is alone with their known values.")
+    return found
+
+
 def _budget(result: Json) -> tuple[str, ...]:
     scope = result["scope"]
     budgets = listed(f"{budget:g} on {name}" for name, budget in result["budgets"].items())
-    beyond = f" beyond {listed(scope['known'])}" if scope["known"] else ""
+    beyond = f" beyond {given}" if (given := _given(result)) else ""
     found = [f"An advantage of {budgets}{beyond}, where 0 is guessing and 1 is always right."]
     if result["certificate"]:
         luck = max(each["luck"] for each in scope["hidden"])
@@ -150,6 +176,7 @@ def _recipient(result: Json) -> tuple[str, ...]:
         found.append(f"{rows}, with {table['unchanged']:.0%} of each person's cells unchanged.")
     else:
         found.append(f"{rows}, in the same space as yours.")
+    found += _cost_of_known(result)
     for each in result["utility"]:
         found += _kept_changes(result, each["name"])
         joined, moved = (each[use]["auc"]["value"] for use in ("joined_back", "on_raw_rows"))
@@ -168,7 +195,7 @@ def _kept_changes(result: Json, name: str) -> list[str]:
         return [f"Every cell of {name} is unchanged."] if columns else []
     attacks = [each for each in result["attacks"]["known_values"] if each["knows"] == name]
     return [
-        f"{changed:,} cells of {name} had to change; `--view beyond-target` changes none."
+        f"{changed:,} cells of {name} changed; `--view beyond-target` changes none."
         + "".join(
             f" Whoever knows the true {name} sees whose cell changed, which can expose those "
             f"people for certain. Over everyone, they get {_knowing(each)}."
@@ -178,21 +205,23 @@ def _kept_changes(result: Json, name: str) -> list[str]:
 
 
 def _attacker(result: Json) -> tuple[str, ...]:
-    attacks, known = result["attacks"], result["scope"]["known"]
+    attacks, given = result["attacks"], _given(result)
     worst = max(attacks["stand_ins"], key=lambda each: each["gain"]["value"])
-    beyond = f" beyond {listed(known)}" if known else ""
+    beyond = f" beyond {given}" if given else ""
     found = [f"The best fresh attacker gains {figure(worst['gain'])} on {worst['hidden']}{beyond}."]
     if result["certificate"] and worst["gain"]["low"] > 0:
         found.append(f"Luck gives some attacker as much in {worst['p_value']:.1%} of deals.")
     donors = attacks["donors"]
     found += [
-        f"Finding a person in the file by their values adds {figure(each['gain'])}."
+        f"Of {len(donors['searches'])} searches for a person in the file, the best adds "
+        f"{figure(each['gain'])}, by {each['knows']}."
         for each in donors["searches"][:1]
     ]
     if donors["copied_rows"]:
+        how = "by coincidence" if donors["pool"] == "generated" else "copied whole"
         found.append(
             f"{donors['copied_rows']:,} of the {donors['unique_rows']:,} people with a unique row "
-            "have it copied whole somewhere in the file."
+            f"have it somewhere in the file, {how}."
         )
     if not _dangerous(result):
         found += [

@@ -1,0 +1,235 @@
+"""The chances of one column's levels given other columns: a sparse multinomial logit.
+
+A model that fits noise remembers people: with p free weights and n people, it tells whoever knows
+the other columns about sqrt(p / n) of a person's own value. So a term enters only if a score test
+over people finds it beyond chance. That statistic cannot exceed the number of people behind the
+term, and its threshold is never under ten, so no term describes fewer.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+from scipy.special import chdtri
+
+_LEAST_THRESHOLD = 10.0
+_FALSE_DISCOVERIES = 0.15
+_TESTS_ALIKE = 4  # neighbouring thresholds of an amount are nearly one test
+_PEOPLE_A_TERM = 8
+_ROUNDS = 12
+_CANDIDATES, _TERMS_A_ROUND, _MOST_TERMS = 300, 40, 400
+_INTERACTING = 14  # features, whose products with each other become candidates
+_PENALTY, _UNTESTED_PENALTY = 0.01, 0.25
+_CURVATURE_ROWS = 6_000
+_BALANCING_ROUNDS, _LEAST_BALANCED_ROWS = 5, 200
+
+Feature = tuple[int, ...]  # the columns of x whose product it is; the empty one is the constant
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """What one column's model learns from."""
+
+    x: np.ndarray  # centred features of the earlier columns
+    levels: np.ndarray
+    offsets: np.ndarray  # logits that are given: very low for a level that a rule forbids
+    weights: np.ndarray
+    people: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """A term is a weight, times a feature of the row, times a contrast between the levels."""
+
+    contrasts: np.ndarray  # a row for each level
+    terms: tuple[tuple[Feature, int], ...]
+    theta: np.ndarray
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return list(dict.fromkeys(feature for feature, _ in self.terms))
+
+    @cached_property
+    def _places(self) -> tuple[np.ndarray, np.ndarray]:
+        place = {feature: number for number, feature in enumerate(self.features)}
+        features, contrasts = zip(*((place[f], c) for f, c in self.terms), strict=True)
+        return np.array(features), np.array(contrasts)
+
+    def chances(self, design: np.ndarray, offsets: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        weights = np.zeros((len(self.features), self.contrasts.shape[1]), dtype=np.float32)
+        weights[self._places] = theta
+        logits = design @ (weights @ self.contrasts.T)
+        logits += offsets
+        logits -= logits.max(1, keepdims=True)
+        chances = np.exp(logits.clip(min=-60, out=logits), out=logits)
+        chances /= chances.sum(1, keepdims=True)
+        return chances
+
+    def gradient(self, design: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        return (design.T @ residuals @ self.contrasts)[self._places].astype(np.float64)
+
+    def scores(self, design: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """Each row's part of the gradient."""
+        features, contrasts = self._places
+        return design[:, features] * (residuals @ self.contrasts)[:, contrasts]
+
+    def curvature(self, design: np.ndarray, residuals: np.ndarray, ridge: float) -> np.ndarray:
+        step = 1 + len(design) // _CURVATURE_ROWS
+        return _cholesky(self.scores(design[::step], residuals[::step]), step, ridge)
+
+    def draw(self, x: np.ndarray, offsets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A level for each row. The draws are balanced, to add little noise to any term."""
+        design, uniform = _design(x, self.features), rng.random((len(x), 1), dtype=np.float32)
+
+        def drawn(chances: np.ndarray) -> np.ndarray:
+            cumulative = chances.cumsum(1)
+            return (cumulative[:, :-1] <= uniform * cumulative[:, -1:]).sum(1)
+
+        expected = self.chances(design, offsets, self.theta)
+        best = levels = drawn(expected)
+        if len(x) < _LEAST_BALANCED_ROWS:
+            return best
+        factor = self.curvature(design, _residuals(levels, expected), 2.0)
+        theta, least = self.theta, np.inf
+        for _ in range(_BALANCING_ROUNDS):
+            excess = self.gradient(design, _residuals(levels, expected))
+            step = linalg.cho_solve((factor, True), excess)
+            if excess @ step < least:
+                best, least = levels, excess @ step
+            theta = theta - 0.8 * step
+            levels = drawn(self.chances(design, offsets, theta))
+        return best
+
+
+def fit_conditional(
+    data: Observations, basis: np.ndarray, untested: list[tuple[int, int]]
+) -> Conditional:
+    """`untested` terms, each a column of x and one of `basis`, enter without the test."""
+    n_levels, width = basis.shape
+    contrasts = np.hstack([basis, np.eye(n_levels)]).astype(np.float32)
+    counts = np.bincount(data.levels, data.weights, n_levels)
+    terms: list[tuple[Feature, int]] = [((), width + level) for level in range(n_levels)]
+    terms += [((feature,), contrast) for feature, contrast in untested]
+    theta = np.pad(np.log((counts + 1e-3) / counts.max()), (0, len(untested)))
+    penalties = np.repeat([_PENALTY / 100, _UNTESTED_PENALTY], [n_levels, len(untested)])
+    model = Conditional(contrasts, tuple(terms), theta)
+    features: list[Feature] = [(each,) for each in range(data.x.shape[1])]
+    interacting: list[Feature] = []
+    for remaining in reversed(range(_ROUNDS + 1)):
+        penalties = np.pad(penalties, (0, len(terms) - len(penalties)), constant_values=_PENALTY)
+        model, chances = _refit(model, data, penalties)
+        if not (remaining and features and width and len(terms) < _MOST_TERMS + len(untested)):
+            break
+        products = {tuple(sorted(a + b)) for a, b in combinations(interacting, 2)}
+        products = {each for each in products if len(set(each)) == len(each) <= 3}
+        candidates = features + sorted(products)
+        x = np.hstack([data.x, _design(data.x, candidates[len(features) :])])
+        n_found = len(terms) - n_levels - len(untested)
+        threshold = _threshold(len(candidates) * width, n_found, int(data.people.max()) + 1)
+        chosen = _significant(x, basis, model, chances, data, threshold)
+        found = [(candidates[f], c) for f, c in chosen if (candidates[f], c) not in terms]
+        if not found:
+            break
+        terms += found
+        interacting = list(dict.fromkeys(interacting + [f for f, _ in found[:8]]))[:_INTERACTING]
+        model = Conditional(contrasts, tuple(terms), np.pad(model.theta, (0, len(found))))
+    return model
+
+
+def _design(x: np.ndarray, features: list[Feature]) -> np.ndarray:
+    design = np.ones((len(features), len(x)), dtype=np.float32)
+    for row, feature in zip(design, features, strict=True):
+        for column in feature:
+            row *= x[:, column]
+    return design.T
+
+
+def _cholesky(scores: np.ndarray, scale: float, ridge: float) -> np.ndarray:
+    """Of the information, as the scores of one row in `scale` estimate it."""
+    information = (scores.T @ scores).astype(np.float64)
+    information += np.diag(ridge + 1e-4 * information.diagonal())
+    return linalg.cholesky(scale * information, lower=True)
+
+
+def _residuals(levels: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    residuals = -chances
+    residuals[np.arange(len(levels)), levels] += 1
+    return residuals
+
+
+def _refit(
+    model: Conditional, data: Observations, penalties: np.ndarray
+) -> tuple[Conditional, np.ndarray]:
+    """Penalised maximum likelihood, and its chances. The curvature makes it converge quickly."""
+    design, rows = _design(data.x, model.features), np.arange(len(data.x))
+    weights = data.weights[:, None]
+    start = model.chances(design, data.offsets, model.theta)
+    factor = model.curvature(design, _residuals(data.levels, start) * weights, 0.3)
+
+    def moved(step: np.ndarray) -> np.ndarray:
+        return model.theta + linalg.solve_triangular(factor, step, lower=True, trans="T")
+
+    def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
+        theta = moved(step)
+        chances = model.chances(design, data.offsets, theta)
+        misfit = -np.log(chances[rows, data.levels].astype(np.float64)) @ data.weights
+        slope = penalties * theta
+        slope -= model.gradient(design, _residuals(data.levels, chances) * weights)
+        return misfit + penalties @ theta**2 / 2, linalg.solve_triangular(factor, slope, lower=True)
+
+    options = {"maxiter": 40, "maxfun": 50, "gtol": 0.1, "ftol": 0.02 / len(rows)}
+    zero = np.zeros(len(model.theta))
+    theta = moved(optimize.minimize(loss, zero, jac=True, method="L-BFGS-B", options=options).x)
+    return replace(model, theta=theta), model.chances(design, data.offsets, theta)
+
+
+def _threshold(n_tests: int, n_found: int, n_people: int) -> float:
+    """Among few people even one false term tells much, so hardly any may be expected there."""
+    false_terms = 0.02 + min(_FALSE_DISCOVERIES * n_found, (n_people / 3_000) ** 2)
+    return max(_LEAST_THRESHOLD, chdtri(1, min(1, _TESTS_ALIKE * false_terms / n_tests)))
+
+
+def _significant(
+    x: np.ndarray,
+    basis: np.ndarray,
+    model: Conditional,
+    chances: np.ndarray,
+    data: Observations,
+    threshold: float,
+) -> list[tuple[int, int]]:
+    """The features and contrasts that the model misses, each beyond chance given those before."""
+    mean, weights, n = chances @ basis, data.weights[:, None], len(x)
+    residuals = (basis[data.levels] - mean) * weights
+    variances = (chances @ basis**2 - mean**2).clip(1e-9) * weights**2
+    centres = x.T @ variances / variances.sum(0)
+    information = ((x**2).T @ variances - centres**2 * variances.sum(0)).clip(0) + 1
+    by_person = sparse.csr_array((np.ones(n, np.float32), (data.people, np.arange(n))))
+    # The design effect: twelve rows that repeat one person's value are one observation.
+    together = ((by_person @ residuals) ** 2).sum(0) / (residuals**2).sum(0).clip(1e-9)
+    information *= np.maximum(together, np.median(together)).clip(1)
+    screened = ((x.T @ residuals) ** 2 / information).ravel()
+    top = np.argsort(-screened)[: min(_CANDIDATES, np.sum(screened > threshold / 4))]
+    features, contrasts = np.unravel_index(top, information.shape)
+    scores = by_person @ ((x[:, features] - centres[features, contrasts]) * residuals[:, contrasts])
+    totals, covariance = scores.sum(0, dtype=np.float64), (scores.T @ scores).astype(np.float64)
+    # A term must hold under the people's own scatter, and under the model's.
+    spread = np.maximum(covariance.diagonal(), information[features, contrasts])
+    np.fill_diagonal(covariance, spread * 1.01)
+    if len(scores) > _PEOPLE_A_TERM * len(model.terms):  # the fit has used up part of that scatter
+        design = _design(data.x, model.features)
+        fitted = by_person @ model.scores(design, _residuals(data.levels, chances) * weights)
+        used = linalg.solve_triangular(_cholesky(fitted, 1, 1.0), fitted.T @ scores, lower=True)
+        covariance = (covariance - used.T @ used) / (1 - len(model.terms) / len(scores))
+    passes = totals**2 > threshold * covariance.diagonal()
+    chosen: list[tuple[int, int]] = []
+    while passes.any() and len(chosen) < _TERMS_A_ROUND:
+        statistics = passes * totals**2 / covariance.diagonal().clip(1e-9)
+        if statistics[best := statistics.argmax()] <= threshold:
+            break
+        chosen.append((int(features[best]), int(contrasts[best])))
+        explained = covariance[best] / covariance[best, best]
+        totals, passes[best] = totals - explained * totals[best], False
+        covariance = covariance - np.outer(explained, covariance[best])
+    return chosen
