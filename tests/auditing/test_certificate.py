@@ -5,9 +5,17 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import attrveil
-from attrveil.auditing import bounds as bounds_betting
-from attrveil.auditing import bounds as bounds_binomial
-from attrveil.auditing.bounds import Secret, p_value, seen_first
+from attrveil.auditing.bounds import (
+    Secret,
+    SymbolSample,
+    _all_at_once,
+    _tails,
+    best_tilt,
+    highest_score,
+    is_smooth,
+    p_value,
+    seen_first,
+)
 from attrveil.auditing.certificate import ROW_COUNT, certify_pooled, certify_symbols
 from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
@@ -83,11 +91,9 @@ def test_bounding_all_attackers_at_once_is_close_to_listing_them(seed, classes, 
     labels, given = rng.integers(classes, size=6000), rng.integers(strata, size=6000)
     symbols = (rng.random(6000) < 0.2 + 0.1 * (labels == 1)).astype(int)
     secret = Secret.of(labels, classes, given)
-    tuning, test = (
-        bounds_betting.Sample.of(secret, symbols, rows) for rows in np.split(np.arange(6000), 2)
-    )
-    listed = bounds_betting.highest_score(test, tuning, 0.05, None) - test.score()
-    at_once = bounds_betting._all_at_once(test, tuning, -np.log(0.05)) - test.score()
+    tuning, test = (SymbolSample.of(secret, symbols, rows) for rows in np.split(np.arange(6000), 2))
+    listed = highest_score(test, tuning, 0.05, None) - test.score()
+    at_once = _all_at_once(test, tuning, -np.log(0.05)) - test.score()
     assert 0 < 0.75 * listed < at_once < 1.25 * listed
 
 
@@ -163,15 +169,13 @@ def test_pooling_covers_the_number_of_rows_together_with_their_symbols():
 @pytest.mark.parametrize("sizes", [(20, 20), (45, 120), (100, 600), (600, 100), (290, 5000)])
 @pytest.mark.parametrize(("gap", "rate"), [(0.05, 0.05), (0.2, 0.5)])
 def test_the_binomial_test_keeps_its_level_between_the_rates_that_it_tries(sizes, gap, rate):
-    assert bounds_binomial.is_smooth(*sizes) and not bounds_binomial.is_smooth(100, 20_000)
-    tilt, low, high = bounds_binomial.best_tilt(rate, sizes, 0.05), -1.0, 1.0
+    assert is_smooth(*sizes) and not is_smooth(100, 20_000)
+    tilt, low, high = best_tilt(rate, sizes, 0.05), -1.0, 1.0
     for _ in range(14):
         middle = (low + high) / 2
-        passes = bounds_binomial.p_value(middle, tilt, gap, sizes) <= 0.05
+        passes = p_value(middle, tilt, gap, sizes) <= 0.05
         low, high = (middle, high) if passes else (low, middle)
-    assert (
-        bounds_binomial._tails(low, tilt, gap, sizes, np.linspace(0, np.pi / 2, 700)).max() <= 0.05
-    )
+    assert _tails(low, tilt, gap, sizes, np.linspace(0, np.pi / 2, 700)).max() <= 0.05
 
 
 def test_symbols_that_only_test_rows_have_are_numbered_last():
