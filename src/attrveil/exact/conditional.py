@@ -23,7 +23,7 @@ _CANDIDATES, _TERMS_A_ROUND, _MOST_TERMS = 300, 40, 400
 _INTERACTING = 14  # features, whose products with each other become candidates
 _PENALTY, _UNTESTED_PENALTY = 0.01, 0.25
 _CURVATURE_ROWS = 6_000
-_BALANCING_ROUNDS, _LEAST_BALANCED_ROWS = 5, 200
+_BALANCING_ROUNDS, _LEAST_BALANCED_ROWS = 8, 200
 
 Feature = tuple[int, ...]  # the columns of x whose product it is; the empty one is the constant
 
@@ -75,7 +75,7 @@ class Conditional:
         features, contrasts = self._places
         return design[:, features] * (residuals @ self.contrasts)[:, contrasts]
 
-    def curvature(self, design: np.ndarray, residuals: np.ndarray, ridge: float) -> np.ndarray:
+    def curvature(self, design: np.ndarray, residuals: np.ndarray, ridge: float | np.ndarray) -> np.ndarray:
         step = 1 + len(design) // _CURVATURE_ROWS
         return _cholesky(self.scores(design[::step], residuals[::step]), step, ridge)
 
@@ -91,16 +91,23 @@ class Conditional:
         best = levels = drawn(expected)
         if len(x) < _LEAST_BALANCED_ROWS:
             return best
-        factor = self.curvature(design, _residuals(levels, expected), 2.0)
-        theta, least = self.theta, np.inf
+        # Rare terms show little curvature in one draw, so their largest possible part is added.
+        factor = self.curvature(design, _residuals(levels, expected), 2.0 * self._reach(design))
+        theta, least, pace = self.theta, np.inf, 0.8
         for _ in range(_BALANCING_ROUNDS):
             excess = self.gradient(design, _residuals(levels, expected))
             step = linalg.cho_solve((factor, True), excess)
             if excess @ step < least:
-                best, least = levels, excess @ step
-            theta = theta - 0.8 * step
+                best, least, start, direction = levels, excess @ step, theta, step
+            else:
+                pace /= 2
+            theta = start - pace * direction
             levels = drawn(self.chances(design, offsets, theta))
         return best
+
+    def _reach(self, design: np.ndarray) -> np.ndarray:
+        features, contrasts = self._places
+        return (design**2).mean(0).clip(1)[features] * (self.contrasts**2).max(0).clip(1)[contrasts]
 
 
 def fit_conditional(
@@ -146,7 +153,7 @@ def _design(x: np.ndarray, features: list[Feature]) -> np.ndarray:
     return design.T
 
 
-def _cholesky(scores: np.ndarray, scale: float, ridge: float) -> np.ndarray:
+def _cholesky(scores: np.ndarray, scale: float, ridge: float | np.ndarray) -> np.ndarray:
     """Of the information, as the scores of one row in `scale` estimate it."""
     information = (scores.T @ scores).astype(np.float64)
     information += np.diag(ridge + 1e-4 * information.diagonal())

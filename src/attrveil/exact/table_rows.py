@@ -17,8 +17,8 @@ from attrveil.exact.table_space import TableSpace
 from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
 
 LEVELS = 10  # of a column, wherever it is tabulated
-_SCORE_WEIGHT = 4.5  # a change of a third in the kept score's rank costs about one changed cell
-_KEPT_WEIGHT = 1.0
+_SCORE_WEIGHT = 60.0  # a change of a twelfth in the kept score's rank costs about one changed cell
+_KEPT_WEIGHT = 3.0
 _MOST_SCORES = 4
 _COPY_POWER = 0.95
 _UNTESTED_LEAK = 0.04  # the advantage that the untested terms of a kept column's model may give
@@ -162,12 +162,13 @@ class TableRows:
 
     @cached_property
     def _scores(self) -> list[Column]:
-        """What a recipient's models would predict for each row, and then for each slot."""
+        """Predictions of the kept columns from the others: for each row, and then each slot."""
         others = np.setdiff1d(np.arange(len(self.columns)), self.kept)
-        x = self.tree_inputs(np.concatenate([self.items, self.pool.slots]))[:, others]
-        slots, scores = self.pool.slots[self.sample], []
+        items, scores = np.concatenate([self.items, self.pool.slots]), []
+        x = self.tree_inputs(items)[:, others]
+        taught = np.concatenate([self.sample, len(self.items) + self.sample])
         for j in self.kept:
-            column, codes = self.columns[j], slots[:, j]
+            column, codes = self.columns[j], items[taught, j]
             labelled = np.flatnonzero(~column.blanks()[codes])
             targets = [column.ranks()[codes]]
             if not len(column.amounts):
@@ -176,17 +177,17 @@ class TableRows:
                 targets = [codes == code for code in commonest[: count if count > 2 else 1]]
             for target in targets[: max(1, _MOST_SCORES // len(self.kept))]:
                 model = HistGradientBoostingRegressor(
-                    max_iter=80,
-                    max_leaf_nodes=8,
+                    max_iter=120,
+                    max_leaf_nodes=12,
                     categorical_features=self.is_nominal[others],
                     early_stopping=False,
                     random_state=0,
                 )
                 with without_spinning("openmp"):
-                    model.fit(x[len(self.items) + self.sample[labelled]], target[labelled])
+                    model.fit(x[taught[labelled]], target[labelled])
                     chunks = np.array_split(x, 1 + len(x) // _CHUNK_ROWS)
                     score = np.concatenate([model.predict(chunk) for chunk in chunks])
-                scores.append(column_of_amounts("", "number", score.round(3)))
+                scores.append(column_of_amounts("", "number", score.round(4)))
         return scores
 
 
