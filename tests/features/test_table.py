@@ -162,3 +162,5 @@ def test_times_as_text_are_the_durations_that_they_spell(spelt):
     encoder = TableEncoder.fit(Inputs("table", typed))
     assert TableEncoder.fit(text).parts == encoder.parts
     np.testing.assert_array_equal(encoder.apply(text), encoder.apply(Inputs("table", typed)))
+    with pytest.raises(InputError, match="holds 'noon'"):
+        encoder.apply(Inputs("table", pd.DataFrame({"stay": [*spelt, "noon"]})))

@@ -77,13 +77,15 @@ def read_amounts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.astype(np.int64).where(column.notna())
     numbers, other = read_numbers(column)
-    if not other.any() or ":" not in first_cell(column, other):
+    if not other.any():
         return numbers, other
     places, texts = distinct_texts(column)
-    if not pc.all(pc.match_substring_regex(texts, _CLOCK)).as_py():
+    clocks = pc.if_else(pc.match_substring_regex(texts, _CLOCK), texts, None)
+    if clocks.is_valid().to_numpy(False)[places].sum() <= np.isfinite(numbers).sum():
         return numbers, other
-    full = pc.replace_substring_regex(texts, "^([^:]*:[^:]*)$", r"\1:00").to_pylist()
-    return pd.to_timedelta(full).total_seconds().to_numpy()[places], np.zeros_like(other)
+    full = pc.replace_substring_regex(clocks, "^([^:]*:[^:]*)$", r"\1:00").to_pylist()
+    seconds = pd.to_timedelta(full).total_seconds().to_numpy()[places]
+    return seconds, np.isnan(seconds) & (other | ~np.isnan(numbers))
 
 
 def _date_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
