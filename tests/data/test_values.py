@@ -234,3 +234,11 @@ def test_a_small_archive_of_a_huge_file_is_refused(tmp_path, monkeypatch, name):
             archive.writestr("t.csv", text)
     with pytest.raises(InputError, match="over 200 times its own size"):
         load_array(path, None, "features") if name == "t.npz" else read(path)
+
+
+def test_text_in_a_sheet_that_reads_both_ways_is_not_guessed(tmp_path):
+    write_sheet({"pay": ["35.805", "41.200"], "rate": [1.234, 5.678]}, tmp_path / "t.xlsx")
+    table = open_table(tmp_path / "t.xlsx", Request())
+    assert table.plain(table.read(), ["rate"]).rate.tolist() == ["1.234", "5.678"]
+    with pytest.raises(InputError, match="--decimal"):
+        table.plain(table.read(), ["pay"])

@@ -115,8 +115,8 @@ def _decimal_marks(
     for name, marks in possible.items():
         plain = all(re.fullmatch(NUMBER, cell) for cell in texts[name])
         mark = next(iter(marks)) if len(marks) == 1 else usual
-        # Only a file with semicolons makes 1.234 doubtful with no decimal comma in sight.
-        needs_nothing = plain and (mark == "." or (mark == "?" and separator != ";"))
+        # With no decimal comma in sight, 1.234 is doubtful only among semicolons or in a sheet.
+        needs_nothing = plain and (mark == "." or (mark == "?" and separator not in (";", "")))
         if marks and not needs_nothing:
             whole = not any(re.search(f"[.,{_SPACES}]", cell) for cell in texts[name])
             if mark != "?" or not whole:
