@@ -138,7 +138,7 @@ def overlap(raw, released):
 
 
 def joined_back(table, **options):
-    """A third of the rows go in with a blank income. The recipient scores them; the owner checks."""
+    """A third of the rows go in with a blank income. The owner checks the recipient's scores."""
     blank = np.arange(len(table)) % 3 == 0
     given = table.assign(income=table.income.mask(blank))
     result = attrveil.release(given, keep="income", hide="sex", **options)

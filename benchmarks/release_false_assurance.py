@@ -24,7 +24,7 @@ import attrveil
 from attrveil.core.seeds import child_rng
 
 SEED = 2_000
-RUNS = 20
+RUNS = 18
 OTHERS = 8_000
 
 

@@ -73,6 +73,18 @@ def test_within_strata_a_slot_adds_nothing_to_its_stratum():
     assert behind.mean(0).tolist() == [1 / 3, 1 / 2, 1 / 3, 1 / 2, 1 / 3]
 
 
+@pytest.mark.parametrize("labels", [(0, 1, 0, 1, 1, 0), (1, 0, 0, 0, 1, 2), (2, 1, 1, 0, 0, 1)])
+def test_in_strata_of_one_and_two_people_a_slot_has_its_stratum_s_mix_exactly(labels):
+    strata, labels = np.array([0, 1, 1, 2, 2, 2]), np.array(labels)
+    behind = np.array([labels[np.argsort(key.slot_of_row)] for key in every_key(labels, strata)])
+    for slot, stratum in enumerate(strata):
+        mix = Counter(labels[strata == stratum].tolist())
+        seen = Counter(behind[:, slot].tolist())
+        assert {label: Fraction(count, len(behind)) for label, count in seen.items()} == {
+            label: Fraction(count, mix.total()) for label, count in mix.items()
+        }
+
+
 def test_a_matching_that_ignores_the_deal_releases_nothing():
     with pytest.raises(RuntimeError, match="broke the deal"):
         draw_key(LABELS, ONE_STRATUM, lambda *_: np.arange(6), lambda n: np.arange(n)[::-1])

@@ -6,10 +6,11 @@ from attrveil.auditing.held_out import HeldOut
 from attrveil.auditing.problem import overall
 from attrveil.core.attribute import Attribute
 from attrveil.core.estimate import Estimate
+from attrveil.exact import luck
 from attrveil.exact.dealing import deal
-from attrveil.exact.donors import DonorAttack
 from attrveil.exact.gain import Gain
 from attrveil.exact.judgement import Terms, luck_band, pass_judgement
+from attrveil.exact.linkage import LinkageAttack
 from attrveil.exact.luck import expected_accuracy, panel_p_value
 from attrveil.exact.stand_ins import StandInAttack
 
@@ -26,7 +27,7 @@ def judged(stand_in=(NOTHING, 0.5), donor=(NOTHING, 0.5), terms=None, pooled=Non
     return pass_judgement(
         Findings(**fields | {"view": "overall", "overall": view}),
         [StandInAttack("p", "linear", *stand_in, ())],
-        DonorAttack("borrowed", (Gain("p", "age", NOTHING, NOTHING, *donor),), 0, 0),
+        LinkageAttack("generated", (Gain("p", "age", NOTHING, NOTHING, *donor),), 0, 0),
         terms or Terms(),
         {"p": 0.05},
         100,
@@ -72,6 +73,18 @@ def test_the_permutation_test_holds_its_level_for_a_panel_that_knows_the_strata(
     tests = (held_out(deal(labels, strata, rng.permutation)) for _ in range(50))
     assert sum(panel_p_value(panel, each, strata, rng) <= 0.2 for each in tests) <= 15
     assert panel_p_value([*panel, 1 - labels], held_out(labels), strata, rng) < 0.001
+
+
+def test_the_permutation_test_counts_people_whose_rows_take_like_slots(monkeypatch):
+    monkeypatch.setattr(luck, "_MOST_DRAWS", 200)
+    rng, people = np.random.default_rng(0), np.repeat(np.arange(20), 30)
+    strata, alarms = np.zeros(600, dtype=int), 0
+    for _ in range(40):
+        labels, guesses = rng.permutation(np.arange(20) % 2)[people], rng.integers(2, size=20)
+        test = HeldOut(overall(Attribute("p", labels, ("a", "b"))), np.arange(600), people)
+        alarms += panel_p_value([guesses[people]], test, strata, rng) <= 0.05
+    assert alarms <= 5  # by rows it would be about 30
+    assert panel_p_value([labels], test, strata, rng) < 0.01
 
 
 def test_a_blind_guess_leaves_the_luck_band_in_one_deal_of_twenty():

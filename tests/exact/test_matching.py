@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
-from attrveil.exact.matching import Priority, assign, match, nearest
+from attrveil.exact.matching import assign, match, nearest
 from attrveil.exact.vector_rows import VectorSpace
 
 PLANE = VectorSpace(np.eye(2))
@@ -22,18 +22,15 @@ def test_one_block_is_matched_optimally_and_small_blocks_nearly_so():
 
 
 @given(st.integers(1, 60), st.integers(0, 999))
-def test_rows_stay_in_their_cell_and_as_few_as_possible_lose_their_class(n, seed):
+def test_every_row_gets_a_slot_of_its_own_cell(n, seed):
     rng = np.random.default_rng(seed)
     rows, slots = rng.integers(3, size=(2, n, 2)).astype(float)  # full of ties
-    row_cells, (of_rows, of_slots) = rng.integers(3, size=n), rng.integers(4, size=(2, n))
-    slot_cells, priority = rng.permutation(row_cells), Priority(of_rows, of_slots, np.ones((2, 4)))
+    row_cells = rng.integers(3, size=n)
+    slot_cells = rng.permutation(row_cells)
     order = rng.permutation(n)
-    found = match(PLANE, rows, slots, row_cells, slot_cells, order, priority=priority, block_rows=4)
+    found = match(PLANE, rows, slots, row_cells, slot_cells, order, block_rows=4)
     assert sorted(found) == list(range(n))
     assert (slot_cells[found] == row_cells).all()
-    wanted = np.bincount(4 * row_cells + of_rows, minlength=12)
-    offered = np.bincount(4 * slot_cells + of_slots, minlength=12)
-    assert np.sum(of_slots[found] != of_rows) == np.maximum(wanted - offered, 0).sum()
 
 
 def test_a_large_block_of_ties_is_solved_exactly():

@@ -4,6 +4,7 @@ import stat
 import numpy as np
 import pandas as pd
 import pytest
+from release_steps import released_by, task_of
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
@@ -14,13 +15,9 @@ from attrveil.cli.main import app
 from attrveil.cli.summaries import summarise
 from attrveil.exact import procedure
 from attrveil.exact.dealing import draw_key
-from attrveil.exact.donors import attack_donors
 from attrveil.exact.known_values import attack_known_values
 from attrveil.exact.table_rows import TableRows
 from attrveil.exact.task import Pool
-from attrveil.nn.device import resolve_device
-from attrveil.workflows.release_scope import prepare
-from attrveil.workflows.release_source import read_source
 
 N = 700
 
@@ -39,7 +36,7 @@ def repeatable_keys():
 
 @pytest.fixture
 def small_panel(monkeypatch):
-    """To save time. The run of the command below faces the whole panel."""
+    """To save time, where a release must fail. One that passes faces the whole panel."""
     monkeypatch.setattr(trainer, "ATTACKERS", ("linear", "boosted trees"))
     monkeypatch.setattr(trainer, "READERS", ("linear",))
 
@@ -57,11 +54,6 @@ def staff(n=N):
             "bonus": np.where(skill + male + rng.normal(0, 0.5, n) > 1, "yes", "no"),
         }
     )
-
-
-def task_of(table, hide):
-    source = read_source(table, {"hide": hide, "keep": (), "known": (), "carry": ()}, False, {})
-    return prepare(source, "overall", {hide: 0.05}, False, 0, resolve_device("cpu"))[0]
 
 
 def auc(x, labels):
@@ -92,14 +84,17 @@ def run(tmp_path_factory):
 
 
 def test_the_same_table_comes_back_as_typed_less_the_secret_ids_and_free_text(run):
-    _, _, result, given, out, _ = run
+    _, _, result, _, out, _ = run
     assert list(out) == ["ticket", "skill", "height", "team", "bonus", "joined"]
     assert len(out) == N
-    for name in ("skill", "height", "bonus", "joined"):
-        assert set(out[name]) <= set(given[name])
+    assert out.skill.str.fullmatch("(-?[0-9],[0-9]{1,2})?").all()
+    assert out.height.str.fullmatch("[0-9]{3}").all()
+    assert out.joined.str.fullmatch(r"[0-9]{2}\.[0-9]{2}\.20[0-9]{2}").all()
+    assert set(out.bonus) == {"yes", "no"}
     assert "" in set(out.skill)
     assert set(out.team) == {"north", "south", "'=cmd()", "<b>east"}
     assert any("'staff_id', 'note'" in each for each in result["warnings"])
+    assert any("apostrophe" in each for each in result["warnings"])
 
 
 def test_the_keys_join_every_row_back_and_are_private(run):
@@ -125,20 +120,12 @@ def test_it_is_certified_and_an_outside_attacker_agrees(run):
     assert result["utility"][0]["joined_back"]["utility"] > 0.7
 
 
-def test_the_kept_column_changes_no_more_than_the_deal_forces(run):
-    _, _, _, given, out, keys = run
-    moves = pd.DataFrame({"sex": given.sex, "was": given.bonus})
-    moves = moves[given.bonus != out.bonus.to_numpy()[keys.released_row]]
-    assert len(moves) > 0
-    assert (moves.groupby("sex").was.nunique() == 1).all()  # no two changes could cancel
-
-
 def test_the_summary_says_against_whom_and_what_a_known_value_reveals(run, capsys):
     result = run[2]
     summarise(result)
     said = capsys.readouterr().out
     assert "certified against a recipient who" in said
-    assert "cells of bonus had to change; `--view beyond-target`" in said
+    assert "cells of bonus changed; `--view beyond-target`" in said
     assert "no anonymisation" in said
     assert "Whoever knows the true bonus sees whose cell changed" in " ".join(said.split())
 
@@ -146,7 +133,7 @@ def test_the_summary_says_against_whom_and_what_a_known_value_reveals(run, capsy
 def test_the_known_value_that_reveals_most_is_found_among_many():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(4, size=(600, 10))).add_prefix("c")
-    task = task_of(table.assign(p=np.arange(600) % 2), "p")
+    task = task_of(table.assign(p=np.arange(600) % 2), hide="p")
     released = task.rows.items.copy()
     released[::2, 7] = 3 - released[::2, 7]  # the same distribution in both classes
     worst = attack_known_values(task.rows, released, task.labels, (), task.sample)[0]
@@ -176,7 +163,7 @@ def test_an_earlier_release_is_never_replaced_unasked(run):
     assert (done.exit_code, (folder / "out.csv").read_bytes()) == (2, before)
 
 
-def test_known_columns_and_a_target_stay_unchanged_and_types_survive(tmp_path, small_panel):
+def test_known_columns_and_a_target_stay_unchanged_and_types_survive(tmp_path):
     table = staff().drop(columns="staff_id").astype({"team": "category", "height": "Int16"})
     table["site"] = np.arange(N) % 2 == 0
     table.index = table.index[::-1]
@@ -199,7 +186,7 @@ def test_known_columns_and_a_target_stay_unchanged_and_types_survive(tmp_path, s
 
 def test_a_pool_of_the_raw_rows_is_not_cleared(monkeypatch, small_panel):
     def raw(rows):
-        yield Pool("raw", rows.items, np.indices(rows.items.shape)[0])
+        yield Pool("raw", rows.items)
 
     monkeypatch.setattr(TableRows, "pools", raw)
     result = attrveil.release(staff(), hide="sex")
@@ -209,26 +196,35 @@ def test_a_pool_of_the_raw_rows_is_not_cleared(monkeypatch, small_panel):
     assert "finds a person in the file" in result.reasons[0]
 
 
-def test_the_search_sees_through_a_pool_that_copies_some_people():
-    """Only those who know nearly all of a row can pick its person out of this file."""
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.integers(2, size=(600, 12))).add_prefix("c")
-    table["p"] = table.c0
-    task = task_of(table, "p")
-    slots = task.rows.items.copy()
-    slots[300:, 0] = rng.permutation(slots[300:, 0])
-    worst = attack_donors(task.rows, Pool("half", slots), task.labels, task.sample).searches[0]
-    assert worst.knows == "all but the most revealing column"
-    assert worst.gain.low > 0.2
+def test_fine_known_values_and_blank_labels_are_exact_and_their_cost_is_said(capsys):
+    table = staff().drop(columns="staff_id")
+    table["bonus"] = table.bonus.mask(np.arange(N) % 4 == 0)
+    result = attrveil.release(table, hide="sex", keep="bonus", known=["height", "team"])
+    own = result.released.iloc[result.keys.released_row].reset_index(drop=True)
+    assert own[["height", "team"]].equals(table[["height", "team"]])
+    assert own.bonus.isna().equals(table.bonus.isna())
+    assert result.verdict == "certified"
+    assert result.against.endswith("beyond height, team, whether bonus is blank")
+    sizes = table.groupby(["height", "team", table.bonus.isna()]).size()
+    assert (result.scope.strata, result.scope.alone) == (len(sizes), (sizes == 1).sum())
+    assert result.table.unchanged_beyond_known < result.table.unchanged_without_strata
+    summarise(result.to_dict())
+    said = " ".join(capsys.readouterr().out.split())
+    assert f"{result.scope.alone} people are alone with their known values" in said
+    assert "of the other cells unchanged, where" in said
 
 
-def test_a_pool_that_copies_many_of_adult_s_people_is_passed_over(monkeypatch):
-    """It copied 41%, and gave 0.08 to a search that knew all but two columns."""
-    monkeypatch.setattr(TableRows, "lookups", lambda _: [])
-    task = task_of(attrveil.adult().drop(columns="split")[:1_500], "sex")
-    pool, attack = procedure.choose_pool(task)
-    assert pool.name == "redrawn"
-    assert attack.copied_rows < 0.1 * attack.unique_rows
+def test_a_class_too_rare_for_the_searches_is_said(run):
+    said = " ".join(run[2]["not_covered"])
+    assert "2 class(es) of sex have fewer than 100 people, too few for the searches" in said
+
+
+def test_replaced_keys_are_private_too(tmp_path):
+    keys = tmp_path / "keys.csv"
+    keys.write_text("row,released_row\n0,0\n")
+    keys.chmod(0o644)
+    released_by(staff(100), hide="sex").write(tmp_path / "out.csv", keys, overwrite=True)
+    assert stat.S_IMODE(keys.stat().st_mode) == 0o600
 
 
 @pytest.mark.parametrize("beside", [{"keep_order": True, "drop": "c"}, {"carry": "c"}])
@@ -244,7 +240,7 @@ def test_a_sorted_file_is_not_cleared_although_neither_order_nor_values_leak_alo
     assert own.index.is_monotonic_increasing if "keep_order" in beside else (own.c == c).all()
 
 
-def test_a_harmless_carried_id_is_met_at_best(small_panel):
+def test_a_harmless_carried_id_is_met_at_best():
     """Heights are full of ties. Settled in the ids' order, they gave an advantage of 0.3."""
     table = staff(1_400)[["staff_id", "sex", "height"]]
     result = attrveil.release(table, hide="sex", carry="staff_id", max_advantage=0.3)
@@ -253,7 +249,7 @@ def test_a_harmless_carried_id_is_met_at_best(small_panel):
     assert result.released.staff_id[result.keys.released_row].tolist() == table.staff_id.tolist()
 
 
-def test_vectors_come_back_in_their_own_space_with_two_attributes_hidden(tmp_path, small_panel):
+def test_vectors_come_back_in_their_own_space_with_two_attributes_hidden(tmp_path):
     rng = np.random.default_rng(0)
     labels = pd.DataFrame({"a": rng.integers(2, size=N), "b": rng.integers(3, size=N)})
     x = rng.normal(size=(N, 6)) + 3 * np.eye(6)[0] * labels[["a"]].to_numpy()

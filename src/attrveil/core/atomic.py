@@ -51,14 +51,19 @@ def check_folder_target(path: Path, overwrite: bool, inputs: Arguments | None = 
 
 
 @contextmanager
-def atomic_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a draft path of the same name; it becomes `path` if the block succeeds."""
+def atomic_file(path: Path, overwrite: bool = False, private: bool = False) -> Iterator[Path]:
+    """Yield a draft path of the same name; it becomes `path` if the block succeeds.
+
+    A `private` file is readable by its owner alone, whatever it replaces.
+    """
     check_file_target(path, overwrite)
     real = path.resolve()  # a link stays a link
     with _drafts(real.parent) as drafts:
         yield (draft := drafts / path.name)
         check_file(path, overwrite, {}, draft)
         _finish(draft, real)
+        if private:
+            draft.chmod(0o600)
         real.parent.mkdir(parents=True, exist_ok=True)
         draft.replace(real)
 

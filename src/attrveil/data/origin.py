@@ -24,6 +24,7 @@ from attrveil.data.options import (
     check_options,
     wants_images,
 )
+from attrveil.data.partitions import read_groups
 from attrveil.data.tables import Table
 
 _WEIGHTS = re.compile(r"(?i)(sampl(e|ing)|survey|design|case|^p)[\W_]?weights?$|wgt")
@@ -48,6 +49,12 @@ class Origin:
 
     def find(self, names: Names | None) -> list[str]:
         return list(dict.fromkeys(map(self.table.find, as_names(names))))
+
+    def groups(self, frame: pd.DataFrame, unlabelled: np.ndarray | None = None) -> np.ndarray:
+        assert self.group is not None
+        ids = frame[self.group]
+        ids = ids.astype("category") if self.group in self.table.categorical else ids
+        return read_groups(ids, self.group, unlabelled)
 
     def open_features(self, notes: list[str]) -> RowArray | None:
         """The features that come beside the table, if any do."""

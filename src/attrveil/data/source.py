@@ -26,7 +26,7 @@ from attrveil.data.image_paths import locate_images
 from attrveil.data.labels import attribute_from_column, merged_spelling_warnings
 from attrveil.data.options import Names, Reading, SourceOptions, as_names
 from attrveil.data.origin import Origin, open_origin, read_texts
-from attrveil.data.partitions import read_groups, read_split, require_both_sides
+from attrveil.data.partitions import read_split, require_both_sides
 
 __all__ = ["SourceOptions", "load_dataset", "load_labels", "named_attribute"]
 
@@ -177,9 +177,7 @@ def _read(origin: Origin, labels: Sequence[str]) -> tuple[pd.DataFrame, Dataset]
     if labels and (origin.group or origin.split):
         unlabelled = np.all([read_categories(frame[n])[0] == MISSING for n in labels], axis=0)
     if origin.group is not None:
-        ids = frame[origin.group]
-        ids = ids.astype("category") if origin.group in origin.table.categorical else ids
-        groups = read_groups(ids, origin.group, unlabelled)
+        groups = origin.groups(frame, unlabelled)
     if origin.split is not None:
         is_test = read_split(frame[origin.split], origin.split, unlabelled)
     dataset = Dataset(inputs, (), (), (), groups, is_test, rows, n_rows, tuple(warnings))

@@ -20,7 +20,7 @@ from attrveil.core.cells import (
     typed_texts,
 )
 from attrveil.core.errors import InputError
-from attrveil.features.dates import fit_dates
+from attrveil.features.dates import fit_dates, read_amounts
 
 Kind = Literal["number", "date", "time", "category", "id", "text"]
 
@@ -28,7 +28,6 @@ MIN_PEOPLE = 5  # a value that fewer people share is rare, and is never copied i
 OTHER = "(other)"  # stands for all the rare words of a column
 DAY = 86_400.0  # dates, times and durations are amounts of seconds
 
-CLOCK = r"(?i)^([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)?$"
 _DATE = re.compile("[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}")
 _TOKEN = re.compile(r"[^\s@]*[0-9][^\s@]*|\+?[0-9() -]{7,}")
 _NAMED_LIKE_A_SERIAL = re.compile(
@@ -177,7 +176,7 @@ def _amounts(cells: pd.Series, name: str) -> tuple[np.ndarray, Kind]:
     numbers = np.where(np.isinf(numbers), np.nan, numbers)
     if np.isfinite(numbers).sum() >= words.sum():
         return (nothing, "id") if _are_codes(cells, numbers) else (numbers, "number")
-    if np.isfinite(clock := _clock_seconds(cells)).sum() > words.sum() / 2:
+    if np.isfinite(clock := read_amounts(cells)[0]).sum() > words.sum() / 2:
         return clock, "time"
     try:
         days, words, _ = fit_dates(cells, name)
@@ -189,7 +188,8 @@ def _amounts(cells: pd.Series, name: str) -> tuple[np.ndarray, Kind]:
 
 
 def _typed_seconds(cells: pd.Series) -> tuple[np.ndarray, Kind] | None:
-    """Of timestamps, on their own zone's clock, and of durations."""
+    """Of timestamps, on their own zone's clock, of periods, and of durations."""
+    cells = cells.dt.start_time if isinstance(cells.dtype, pd.PeriodDtype) else cells
     if cells.dtype.kind not in "Mm":
         return None
     array = pa.array(cells, from_pandas=True)
@@ -198,17 +198,6 @@ def _typed_seconds(cells: pd.Series) -> tuple[np.ndarray, Kind] | None:
     ticks = array.cast(pa.timestamp("us") if is_date else pa.duration("us"), safe=False)
     seconds = ticks.cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
     return seconds, "date" if is_date else "time"
-
-
-def _clock_seconds(cells: pd.Series) -> np.ndarray:
-    places, texts = typed_texts(cells)
-    if not any(re.match(CLOCK, text) for text in texts[:100]):
-        return np.full(len(cells), np.nan)
-    parts = pd.Series(texts, dtype=object).str.extract(CLOCK)
-    hours, minutes, seconds = (parts[each].astype(float) for each in range(3))
-    half = parts[3].fillna("").astype(str).str.lower()
-    hours = hours.where(half == "", hours % 12 + 12 * (half == "pm"))
-    return (3_600 * hours + 60 * minutes + seconds.fillna(0)).to_numpy()[places]
 
 
 def _are_codes(cells: pd.Series, numbers: np.ndarray) -> bool:
@@ -250,7 +239,7 @@ def _are_ids(column: Column, holders: np.ndarray) -> bool:
         return True
     if re.search("(?i)time|date|_at$", column.name) or len(numbers) < 0.98 * holders.sum():
         return False
-    shared = holders[holders > 1].sum() - np.sum(holders > 1)
+    shared = holders.sum() - len(numbers)
     expected = len(numbers) ** 2 / 2 / (np.ptp(numbers) + 1)
     one_length = numbers[0] >= 1e7 and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
     return bool(one_length or expected > 10 + 10 * shared)

@@ -75,7 +75,9 @@ class Conditional:
         features, contrasts = self._places
         return design[:, features] * (residuals @ self.contrasts)[:, contrasts]
 
-    def curvature(self, design: np.ndarray, residuals: np.ndarray, ridge: float | np.ndarray) -> np.ndarray:
+    def curvature(
+        self, design: np.ndarray, residuals: np.ndarray, ridge: float | np.ndarray
+    ) -> np.ndarray:
         step = 1 + len(design) // _CURVATURE_ROWS
         return _cholesky(self.scores(design[::step], residuals[::step]), step, ridge)
 

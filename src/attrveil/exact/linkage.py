@@ -103,6 +103,10 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
     free = [int(j) for j in np.argsort(rows.powers, kind="stable") if j not in known]
     finest = sorted(free[:-1], key=lambda j: _agreement(rows.items[:, j]))[:3]
     choices = {
+        **{
+            f"all but {names[j]}": [each for each in free if each != j]
+            for j in free[: -_WITHHELD - 1 : -1]
+        },
         **{" and ".join(names[j] for j in each): each for each in pairs(finest, 2)},
         "the three finest columns": finest,
         "the categories": [j for j in free[:-1] if rows.is_nominal[j]],
@@ -110,10 +114,6 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
         "the least revealing half of the columns": free[: (len(free) + 1) // 2],
         "all but the most revealing quarter of the columns": free[: len(free) * 3 // 4],
         "all but the two most revealing columns": free[:-2],
-        **{
-            f"all but {names[j]}": [each for each in free if each != j]
-            for j in free[: -_WITHHELD - 1 : -1]
-        },
         "every other column": free[::-1][1::2],
     }
     found: dict[tuple[int, ...], str] = {(j,): name for j, name in enumerate(names)}

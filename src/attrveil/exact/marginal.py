@@ -62,7 +62,7 @@ class Calendar:
         used = np.unique(column.amounts // DAY).astype(np.int64)
         days = np.arange(used[0] - 1, used[-1] + 2)
         dates, chances = pd.DatetimeIndex(days.astype("datetime64[D]")), np.ones(len(days))
-        for part in (dates.weekday, np.where(dates.is_month_end, 0, dates.day), dates.month):
+        for part in (dates.day_of_week, np.where(dates.is_month_end, 0, dates.day), dates.month):
             part = np.asarray(part)
             offered = np.bincount(part, chances)
             seen = np.bincount(part[used - days[0]], minlength=len(offered))

@@ -135,14 +135,6 @@ def _settled(
         chosen = chosen[np.argsort(keys[chosen], kind="stable")]
         return np.diff(keys[chosen]) > 0, codes[chosen[1:]] != codes[chosen[:-1]]
 
-    keys: list[Key] = [column.encode]
-    keys += [partial(_date_part, part) for part in ("weekday", "month") if column.kind == "date"]
-    for key in keys:
-        new_key, differ = neighbours(key(cells))
-        expected = by_chance * np.sum(~new_key)
-        holds = (expected >= 2 * SURPRISE) & (differ[~new_key].sum(0) <= _TYPOS * expected)
-        for target in np.flatnonzero(holds).tolist():
-            yield dependence(columns, source, target, key, people, MIN_PEOPLE)
     if len(column.amounts) > 2:  # even a new amount settles a column that changes in few steps
         differ = neighbours(np.where(cells.words < 0, codes[:, source], -1))[1]
         changes, expected = differ.sum(0), by_chance * len(differ)
@@ -154,11 +146,33 @@ def _settled(
             key = partial(steps, column.amounts[last] / 2 + column.amounts[last + 1] / 2)
             found = dependence(columns, source, target, key, people, MIN_PEOPLE)
             yield replace(found, codes=found.codes[: len(last) + 1])  # words are not steps
+    # These come last, because they are surer than a step's edge and so must overrule it.
+    keys: list[Key] = [column.encode]
+    keys += [_weekday, _month_of_year, _month, _year] * (column.kind == "date")
+    for key in keys:
+        new_key, differ = neighbours(key(cells))
+        expected = by_chance * np.sum(~new_key)
+        holds = (expected >= 2 * SURPRISE) & (differ[~new_key].sum(0) <= _TYPOS * expected)
+        for target in np.flatnonzero(holds).tolist():
+            yield dependence(columns, source, target, key, people, MIN_PEOPLE)
 
 
-def _date_part(part: str, cells: Cells) -> np.ndarray:
+def _weekday(cells: Cells) -> np.ndarray:
+    return np.where(cells.words < 0, cells.amounts // DAY % 7, -1).astype(np.int64)
+
+
+def _month(cells: Cells) -> np.ndarray:
+    """Counted from the year 0."""
     days = (np.nan_to_num(cells.amounts) // DAY).astype("datetime64[D]")
-    return np.where(cells.words < 0, getattr(pd.DatetimeIndex(days), part), -1)
+    return np.where(cells.words < 0, days.astype("datetime64[M]").astype(np.int64) + 1970 * 12, -1)
+
+
+def _month_of_year(cells: Cells) -> np.ndarray:
+    return np.where(cells.words < 0, _month(cells) % 12, -1)
+
+
+def _year(cells: Cells) -> np.ndarray:
+    return _month(cells) // 12
 
 
 def _orders(amounts: np.ndarray, people_a_row: float) -> list[tuple[int, int]]:

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from attrveil.core.cells import is_categorical, typed_texts
+from attrveil.core.cells import as_arrow, is_categorical, typed_texts
 from attrveil.core.limits import MAX_CLASSES
 from attrveil.data.notation import Notation
-from attrveil.exact.columns import CLOCK, DAY, OTHER, Column
+from attrveil.exact.columns import DAY, OTHER, Column
+from attrveil.features.dates import CLOCK
 
 _EXAMPLES = 500
 _DIGITS = re.compile(r"([^0-9.,]*)([0-9.,](?:[0-9.,' \u00a0\u202f\u2019]*[0-9])?)([^0-9]*)")
@@ -50,8 +51,7 @@ def own_values_only(cells: pd.Series) -> pd.Series:
             return cells  # such as low, medium and high
         return cells.cat.set_categories(sorted(cells.cat.categories, key=str), ordered=False)
     if is_categorical(cells):
-        array = pa.array(cells)
-        return pd.Series(pd.arrays.ArrowExtensionArray(array.cast(array.type.value_type)))
+        return pd.Series(pd.arrays.ArrowExtensionArray(as_arrow(cells).dictionary_encode()))
     return cells
 
 
@@ -66,6 +66,8 @@ def _usual_rows(column: Column, typed: pd.Series) -> np.ndarray:
 
 def _with_other(words: pd.Series) -> pd.Series:
     """OTHER after these words, or a blank where the type holds no text."""
+    if isinstance(words.dtype, pd.ArrowDtype) and is_categorical(words):
+        words = pd.Series(pd.Categorical(as_arrow(words).to_pylist()))
     words = own_values_only(words)
     is_text = all(isinstance(each, str) for each in words.dropna())
     if isinstance(words.dtype, pd.CategoricalDtype):
@@ -81,6 +83,8 @@ def _with_other(words: pd.Series) -> pd.Series:
 def _amount_cells(
     amounts: np.ndarray, column: Column, typed: pd.Series, notation: Notation | None
 ) -> pd.Series:
+    if isinstance(typed.dtype, pd.PeriodDtype):
+        return pd.Series(amounts.astype("datetime64[s]")).dt.to_period(typed.dtype.freq)
     rows = np.flatnonzero(column.codes < len(column.amounts))
     rows = rows[:: 1 + len(rows) // _EXAMPLES]
     try:
@@ -170,17 +174,17 @@ def _date_texts(amounts: np.ndarray, examples: list[str], seconds: np.ndarray) -
 
 def _clock_texts(amounts: np.ndarray, examples: list[str]) -> list[str]:
     parts = [found for each in examples if (found := re.match(CLOCK, each))]
-    width, has_seconds = min(len(each[1]) for each in parts), any(each[3] for each in parts)
-    half = parts[0][4]
+    width, has_seconds = min(len(each[2]) for each in parts), any(each[4] for each in parts)
+    half = parts[0][5]
 
     def text(amount: float) -> str:
-        hours, rest = divmod(max(amount, 0), 3_600)
+        hours, rest = divmod(abs(amount), 3_600)
         clock = f"{(hours + 11) % 12 + 1 if half else hours:0{width}.0f}:{rest // 60:02.0f}"
         if has_seconds:
             clock += f":{rest % 60:09.6f}".rstrip("0").rstrip(".")
         if half:
-            name = " " * (" " in parts[0][0]) + ("pm" if hours % 24 >= 12 else "am")
+            name = half[:-2] + ("pm" if hours % 24 >= 12 else "am")
             clock += name.upper() if half.isupper() else name
-        return clock
+        return "-" * (amount < 0) + clock
 
     return list(map(text, amounts.tolist()))

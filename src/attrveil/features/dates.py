@@ -20,7 +20,7 @@ _MONTH_NAMED = f"(?i)^(?:{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY}),?[ -][0-9]{{4}}{_TI
 _UNSPACED = f"(?i)^([0-9]{{1,2}})({_MONTH})([0-9]{{2}}|[0-9]{{4}})(?:[: ]([0-9]{{1,2}}:[0-9].*))?$"
 _DOTTED = r"^([0-9]{1,2})\.([0-9]{1,2})\.([0-9]{4})" + _TIME
 _WITH_SHORT_YEAR = f"{_SHORT_YEAR}([0-9]{{2}}){_TIME}"
-_CLOCK = r"^-?[0-9]{1,6}:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,9})?)?$"
+CLOCK = r"(?i)^(-?)([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))?( ?[ap]m)?$"
 _YEAR = 365.2425  # days
 _MIN_UNUSED_YEARS = 10  # of a century, to show where a run of two-digit years begins
 _YEARS_AHEAD = 15  # how far in the future the middle of such a run may lie
@@ -80,11 +80,15 @@ def read_amounts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if not other.any():
         return numbers, other
     places, texts = distinct_texts(column)
-    clocks = pc.if_else(pc.match_substring_regex(texts, _CLOCK), texts, None)
+    clocks = pc.if_else(pc.match_substring_regex(texts, CLOCK), texts, None)
     if clocks.is_valid().to_numpy(False)[places].sum() <= np.isfinite(numbers).sum():
         return numbers, other
-    full = pc.replace_substring_regex(clocks, "^([^:]*:[^:]*)$", r"\1:00").to_pylist()
-    seconds = pd.to_timedelta(full).total_seconds().to_numpy()[places]
+    parts = pd.Series(clocks.to_pylist(), dtype=object).str.extract(CLOCK)
+    hours, minutes, rest = (parts[each].astype(float) for each in (1, 2, 3))
+    half = parts[4].map(lambda text: text.strip().lower(), na_action="ignore")
+    hours = hours.where(half.isna(), hours % 12 + 12 * (half == "pm"))
+    seconds = (3_600 * hours + 60 * minutes + rest.fillna(0)).to_numpy()
+    seconds = np.where(parts[0] == "-", -seconds, seconds)[places]
     return seconds, np.isnan(seconds) & (other | ~np.isnan(numbers))
 
 

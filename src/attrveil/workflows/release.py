@@ -1,5 +1,6 @@
 """The same table or vectors back, less the hidden attribute, with a proof."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -71,7 +72,8 @@ class ReleaseResult(Findings, Result):
     ) -> None:
         """Write the release and the keys, both or neither."""
         check_file_targets([out, keys], overwrite, {"data": self._released.source.origin.data})
-        self._released.write(_path(out), _path(keys), overwrite)
+        for note in self._released.write(_path(out), _path(keys), overwrite):
+            warnings.warn(note, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"ReleaseResult(verdict={self.verdict!r}, against={self.against!r})"
@@ -116,7 +118,7 @@ def release(
     outcome = release_exactly(task)
     released = _released(source, task, outcome, key_column)
     table, vectors, utility = _measure(task, outcome, released)
-    released.write(_path(out), _path(keys), overwrite)
+    notes = released.write(_path(out), _path(keys), overwrite)
     arguments = {
         "keep": [each.name for each in source.keep],
         "hide": [each.name for each in source.hide],
@@ -133,7 +135,7 @@ def release(
     run = describe_run(data, _dataset(source), arguments, task.sample.device.type)
     findings = replace(
         outcome.findings,
-        warnings=(*source.warnings, *scope.warnings(wrote_no_keys=bool(out) and not keys)),
+        warnings=(*source.warnings, *scope.warnings(wrote_no_keys=bool(out) and not keys), *notes),
         not_covered=not_covered(scope, budgets),
         next_steps=next_steps(scope, outcome.findings),
     )

@@ -66,16 +66,20 @@ class Released:
             keys[self.key_column] = self._tokens[place]
         return pd.concat([keys, self.source.cells[ids].reset_index(drop=True)], axis=1)
 
-    def write(self, out: Path | None, keys: Path | None, overwrite: bool) -> None:
-        """Neither file appears until both are written, and the keys appear first."""
+    def write(self, out: Path | None, keys: Path | None, overwrite: bool) -> list[str]:
+        """Neither file appears until both are written, and the keys appear first.
+
+        It returns what must be said of values that the format made it change.
+        """
+        notes: list[str] = []
         check_formats(out, keys, self.vectors is not None)
         with ExitStack() as files:
             if out is not None:
-                self._write_rows(files.enter_context(atomic_file(out, overwrite)))
+                self._write_rows(files.enter_context(atomic_file(out, overwrite)), notes)
             if keys is not None:
-                draft = files.enter_context(atomic_file(keys, overwrite))
-                write_rows(draft, _chunks(self.keys))
-                draft.chmod(0o600)
+                draft = files.enter_context(atomic_file(keys, overwrite, private=True))
+                write_rows(draft, _chunks(self.keys), notes=notes)
+        return notes
 
     @cached_property
     def _tokens(self) -> np.ndarray:
@@ -110,7 +114,7 @@ class Released:
         }
         return pd.DataFrame(({self.key_column: self._tokens} if self.key_column else {}) | columns)
 
-    def _write_rows(self, path: Path) -> None:
+    def _write_rows(self, path: Path, notes: list[str]) -> None:
         suffix = path.suffix.lower()
         if self.vectors is not None and suffix == ".npy":
             with path.open("wb") as file:
@@ -122,9 +126,8 @@ class Released:
         else:
             table = self.rows if suffix == ".parquet" else self._as_typed
             separator = self.source.origin.reading.get("separator")
-            write_rows(
-                path, _chunks(table), separator=separator if separator in (";", "|") else ","
-            )
+            separator = separator if separator in (";", "|") else ","
+            write_rows(path, _chunks(table), separator=separator, notes=notes)
 
 
 def _parsed(column: Column, codes: np.ndarray, texts: pd.Series) -> pd.Series:

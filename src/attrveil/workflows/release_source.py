@@ -17,7 +17,6 @@ from attrveil.data.classes import check_combinations, require_two_classes, with_
 from attrveil.data.labels import merged_spelling_warnings
 from attrveil.data.options import Names, SourceOptions, as_names
 from attrveil.data.origin import Origin, open_origin
-from attrveil.data.partitions import read_groups
 from attrveil.data.source import named_attribute
 from attrveil.exact.association import combinations
 from attrveil.exact.columns import MIN_PEOPLE, OTHER, Column, read_column, recognised
@@ -133,7 +132,7 @@ def read_source(
     )
     check_combinations(kept, "kept")
     warnings += [binning_warning(each) for each in kept if each.bin_edges]
-    insisted = origin.find(options.get("categorical"))
+    insisted = [*origin.find(options.get("categorical")), *known]
     columns = {
         n: each if n in insisted else recognised(each, people) for n, each in columns.items()
     }
@@ -186,7 +185,7 @@ def _people(
     origin: Origin, cells: pd.DataFrame, columns: list[Column], hide: list[str], repeats: str
 ) -> People | None:
     if origin.group is not None:
-        return People(read_groups(cells[origin.group], origin.group), (origin.group,), by_id=True)
+        return People(origin.groups(cells), (origin.group,), by_id=True)
     if repeats == "people" or not columns:
         return None
     hidden = combinations(*(_classes(origin, cells, name, None, []).codes for name in hide))
@@ -207,7 +206,8 @@ def _grouping_warning(found: People) -> str:
 
 
 def _refuse_known_ids(known: list[Column], people: np.ndarray) -> None:
-    if unique := [each.name for each in known if each.identifies and each.people(people).max() < 2]:
+    ids = [e for e in known if e.kind == "category" or may_name_people(e.name)]
+    if unique := [each.name for each in ids if each.people(people).max() < 2]:
         raise InputError(
             f"{listed(unique)} is different for everyone, so no released row could be like its "
             "person. Name it in --carry instead of --known."

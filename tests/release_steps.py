@@ -1,0 +1,70 @@
+"""The steps of a release without its audit, and a made-up table to take them on."""
+
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from attrveil.exact.dealing import draw_key
+from attrveil.workflows.release import _released
+from attrveil.workflows.release_scope import prepare
+from attrveil.workflows.release_source import read_source
+
+
+def source_of(data, *, hide="sex", keep=(), known=(), carry=(), repeats="auto", **options):
+    roles = {"hide": hide, "keep": keep, "known": known, "carry": carry}
+    return read_source(data, roles, False, options, repeats)
+
+
+def _task(source, seed=0):
+    budgets = {each.name: 0.05 for each in source.hide}
+    return prepare(source, "overall", budgets, False, seed, torch.device("cpu"))[0]
+
+
+def task_of(data, **options):
+    return _task(source_of(data, **options))
+
+
+def released_by(data, seed=0, **options):
+    source = source_of(data, **options)
+    task = _task(source, seed)
+    pool, labels = next(task.rows.pools()), task.labels
+    permute = np.random.default_rng(seed).permutation
+    key = draw_key(labels.dealt, labels.strata, partial(task.rows.match, pool), permute)
+    return _released(source, task, SimpleNamespace(pool=pool, key=key), None)
+
+
+def in_own_order(data, **options):
+    released = released_by(data, **options)
+    return released.rows.iloc[released.key.released_row].reset_index(drop=True)
+
+
+def payroll(n, seed=0):
+    """`dept` gives `sex` away, `salary` is nearly everyone's own, and the rest say little."""
+    rng = np.random.default_rng(seed)
+    woman = rng.integers(2, size=n)
+    usual = np.where(rng.random(n) < 0.9, woman, 1 - woman)
+    age = rng.integers(21, 64, n)
+    return pd.DataFrame(
+        {
+            "sex": np.array(["M", "F"])[woman],
+            "age": age,
+            "dept": np.array(["yard", "fleet", "clinic", "nursery"])[
+                2 * usual + rng.integers(2, size=n)
+            ],
+            "salary": np.exp(rng.normal(10.6 - 0.1 * woman, 0.4)).astype(int),
+            "site": rng.choice(list("pqrstu"), n),
+            "grade": rng.choice(list("ABCDE"), n),
+            "hours": rng.normal(39 - 3 * woman, 6).astype(int),
+            "outcome": np.where(age + rng.normal(0, 10, n) > 46, "yes", "no"),
+        }
+    )
+
+
+def orders(n_people=300, each=8, seed=0):
+    rng, table = np.random.default_rng(seed), payroll(n_people, seed)
+    table.insert(0, "customer_id", [f"K{i:04}" for i in range(n_people)])
+    table = table.loc[rng.permutation(table.index.repeat(each))].reset_index(drop=True)
+    return table.assign(basket=rng.gamma(2, 15, len(table)).round(2))
