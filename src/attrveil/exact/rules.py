@@ -143,7 +143,7 @@ def _settled(
             of_code = np.empty(column.n_codes, dtype=np.int64)
             of_code[column.codes] = columns[target].codes
             last = np.flatnonzero(np.diff(of_code[: len(column.amounts)]))
-            key = partial(steps, column.amounts[last] / 2 + column.amounts[last + 1] / 2)
+            key: Key = partial(steps, column.amounts[last] / 2 + column.amounts[last + 1] / 2)
             found = dependence(columns, source, target, key, people, MIN_PEOPLE)
             yield replace(found, codes=found.codes[: len(last) + 1])  # words are not steps
     # These come last, because they are surer than a step's edge and so must overrule it.
