@@ -144,21 +144,22 @@ def _search_table(
     folds = members(deal(hidden.codes, groups, [1] * _FOLDS, sample.seed))
     index, found = _Index(rows), lookups(rows)
     readers = [_Reader(index, people, hidden, asked, file) for asked in folds]
+    order, weights = np.argsort(np.concatenate(folds)), balancing_weights(test.labels)
+    unaided = {frozenset[int](): np.zeros(len(people), dtype=np.int64)}  # by what is known
     with progress("Searching the pool for people", len(found)) as advance:
-        for places, name in found.items():
-            known, order = sorted({*places, *rows.known}), np.argsort(np.concatenate(folds))
-            in_file = index.nearest(people, file, places)
-            by_fold = [each.readings(places, known, in_file) for each in readers]
+        for places, name in sorted(found.items(), key=lambda each: len(each[0])):
+            known, in_file = frozenset([*places, *rows.known]), index.nearest(people, file, places)
+            by_fold = [each.readings(places, sorted(known), in_file) for each in readers]
             without, from_file = (np.hstack(each)[:, order] for each in zip(*by_fold, strict=True))
             guesses = _guesses(without[0], from_file, test)
-            right = (guesses == test.labels) * balancing_weights(test.labels)
-            aided = np.empty(len(people), dtype=np.int64)
+            right, aided = (guesses == test.labels) * weights, np.empty_like(order)
             for asked in folds:  # the attack is chosen on the other folds
                 aided[asked] = guesses[np.argmax(right.sum(1) - right[:, asked].sum(1)), asked]
-            # With hindsight, so that a poor start does not pass for a gain.
-            guesses = np.vstack([_guesses(without[0], without, test), 0 * aided])
-            alone = guesses[np.argmax((guesses == test.labels) @ balancing_weights(test.labels))]
-            yield compare(hidden.name, name, alone, aided, test)
+            # The best in hindsight, also with fewer columns, so no poor start passes for a gain.
+            fewer = [each for columns, each in unaided.items() if columns <= known]
+            guesses = np.vstack([_guesses(without[0], without, test), *fewer])
+            unaided[known] = guesses[np.argmax((guesses == test.labels) @ weights)]
+            yield compare(hidden.name, name, unaided[known], aided, test)
             advance(1)
 
 
@@ -275,7 +276,8 @@ class _Reader:
         self._classes = classes * weights[:, None].astype(np.float32)
         self._x, shown = index.indicators(people[asked]), file[:_FILE_ROWS]
         targets = np.hstack([self._of_others, classes])
-        self._from_others = _Ridge(index.indicators(self._others), targets, weights)
+        people_a_row = (index.rows.labels.people.max() + 1) / len(index.rows.items)
+        self._from_others = _Ridge(index.indicators(self._others), targets, weights * people_a_row)
         said = self._of_file[: len(shown)]
         self._from_file = _Ridge(index.indicators(shown), said, np.ones(len(shown)))
 
