@@ -211,7 +211,7 @@ def test_fine_known_values_and_blank_labels_are_exact_and_their_cost_is_said(cap
     summarise(result.to_dict())
     said = " ".join(capsys.readouterr().out.split())
     assert f"{result.scope.alone} people are alone with their known values" in said
-    assert "of the other cells unchanged, where" in said
+    assert "of the other cells unchanged; with nothing known" in said
 
 
 def test_a_class_too_rare_for_the_searches_is_said(run):

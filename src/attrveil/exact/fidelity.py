@@ -120,13 +120,13 @@ def _distribution(
     totals: dict[str, np.ndarray] = {}
     for level, people in enumerate(before.people(groups)):
         codes = np.flatnonzero((levels == level) & shown)
-        label = _label(column, codes) if people >= MIN_CLASS_ROWS and len(codes) else OTHER
+        label = _label(column, codes, shown) if people >= MIN_CLASS_ROWS and len(codes) else OTHER
         totals[label] = totals.get(label, 0) + np.array([counts[level], after[level]])
     order = sorted(totals, key=lambda label: label == OTHER)
     return tuple(Share(label, *(totals[label] / len(released)).tolist()) for label in order)
 
 
-def _label(column: Column, codes: np.ndarray) -> str:
+def _label(column: Column, codes: np.ndarray, shown: np.ndarray) -> str:
     n_amounts = len(column.amounts)
     if codes[0] >= n_amounts:
         word = column.words[codes[0] - n_amounts]
@@ -134,7 +134,10 @@ def _label(column: Column, codes: np.ndarray) -> str:
     low, high = (_rounded(column, column.amounts[each]) for each in codes[[0, -1]])
     if len(codes) == 1:
         return low
-    return f"{low} to {high}"
+    # The smallest and the largest amount of a known column are each someone's own.
+    if not shown[: codes[0]].any():
+        return f"up to {high}"
+    return f"{low} to {high}" if shown[codes[-1] + 1 : n_amounts].any() else f"{low} or more"
 
 
 def _rounded(column: Column, amount: float) -> str:

@@ -141,7 +141,8 @@ def _cost_of_known(result: Json) -> list[str]:
     if table.get("unchanged_without_strata") is not None:
         found.append(
             f"Keeping {_given(result)} leaves {table['unchanged_beyond_known']:.0%} of the other "
-            f"cells unchanged, where {table['unchanged_without_strata']:.0%} would be."
+            f"cells unchanged; with nothing known, it would be "
+            f"{table['unchanged_without_strata']:.0%}."
         )
     if alone:
         found.append(
