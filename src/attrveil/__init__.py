@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from attrveil.workflows.scan import sample_weights, scan
     from attrveil.workflows.sweep import sweep
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AdversarialHider",
     "CodeHider",

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from release_steps import orders, payroll, source_of
+from release_steps import orders, payroll, released_by, source_of
 
 import attrveil
 from attrveil.core.attribute import Attribute
@@ -76,13 +76,26 @@ def test_people_who_repeat_are_noticed(change):
     assert any("count as 300 people" in each for each in source.warnings)
 
 
+@pytest.mark.parametrize("name", ["mrn", "patient", "account_id", "x", None])
+@pytest.mark.parametrize(("blank", "flipped"), [(0.1, 0), (0, 0.05)])
+def test_people_are_noticed_though_their_secret_is_sometimes_blank_or_changes(name, blank, flipped):
+    table, rng = (
+        orders(60, 12)[["customer_id", "sex", "dept", "salary", "basket"]],
+        np.random.default_rng(5),
+    )
+    table.loc[rng.random(720) < flipped, "sex"] = table.sex.map({"F": "M", "M": "F"})
+    table.loc[rng.random(720) < blank, "sex"] = None
+    given = table.rename(columns={"customer_id": name}) if name else table.iloc[:, 1:]
+    assert same_partition(source_of(given).people, table.customer_id)
+
+
 def test_one_person_with_many_rows_is_noticed_and_none_of_their_own_words_is_common():
     table = payroll(800).assign(town=np.resize(list("abc"), 800))
     table.loc[0, "town"] = "Far Hamlet"
     table = table.loc[[0] * 15 + list(range(1, 800))].assign(visit=np.arange(814) % 7)
     source = source_of(table)
     assert len(set(source.people[:15])) == 1
-    assert source.merged() == {"town": 1}
+    assert "Far Hamlet" not in set(released_by(table).rows.town)
 
 
 def test_a_dropped_id_still_tells_people_apart_and_is_in_the_keys():
@@ -101,6 +114,10 @@ def test_people_who_are_merely_alike_are_not_grouped():
     town = np.random.default_rng(9).integers(60, size=1_000)
     table = payroll(1_000).assign(store_id=town, latitude=np.sin(town), county=town % 7)
     assert source_of(table).groups is None
+    job = 2 * (town % 30) + (table.sex == "F") ^ (town % 7 == 0)
+    assert (
+        source_of(payroll(1_000).assign(job=job.map("job {}".format), unit=job % 9)).groups is None
+    )
 
 
 def test_numbers_that_were_binned_unasked_are_dealt_one_by_one_if_rows_allow():

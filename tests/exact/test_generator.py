@@ -51,7 +51,7 @@ def tied():
     )
 
 
-@pytest.mark.parametrize("known", [(), ("price", "country", "age_band"), ("town", "end", "total")])
+@pytest.mark.parametrize("known", [(), ("price", "country", "age_band"), ("end", "total")])
 def test_every_released_row_obeys_what_every_real_row_obeys(tied, known):
     rows = in_own_order(tied, known=known)
     assert rows.dtypes.equals(tied.drop(columns="sex").dtypes)
@@ -132,6 +132,21 @@ def test_the_rows_for_strata_of_one_and_two_do_not_depend_on_their_people():
         np.testing.assert_array_equal(first.take(small), second.take(small))
 
 
+@pytest.mark.parametrize(("known", "other"), [("doctor", "ward"), ("floor", "doctor")])
+def test_what_a_rare_known_value_settles_is_not_given_back_and_that_is_said(known, other):
+    rng, doctor = np.random.default_rng(0), np.repeat(np.arange(100), 6)
+    table = pd.DataFrame(
+        {"doctor": [f"Dr {each}" for each in doctor], "age": rng.integers(70, size=N)}
+    )
+    table = table.assign(ward=rng.choice(list("abcd"), 100)[doctor], sex=rng.integers(2, size=N))
+    table = table.assign(floor=[f"floor {each // 2}" for each in doctor])[
+        ["sex", "age", known, other]
+    ]
+    options = {"known": known, "repeats": "people"}
+    assert (in_own_order(table, **options)[other] == table[other]).mean() < 0.4
+    assert task_of(table, **options).rows.notes.broken == ((known, other),)
+
+
 def test_a_person_s_many_rows_make_no_large_stratum():
     rng, who = np.random.default_rng(0), np.repeat(np.arange(40), 60)
     table = pd.DataFrame({"person": who, "sex": who % 2, "age": 20 + rng.permutation(40)[who]})
@@ -154,7 +169,8 @@ def test_vectors_of_people_alone_in_their_stratum_are_other_people_s():
 
 def test_of_a_known_amount_with_bins_only_the_bin_stays():
     table = payroll(N)
-    rows = in_own_order(table, known="salary", bins={"salary": [30_000, 50_000]})
-    edges = [0, 30_000, 50_000, np.inf]
+    table.loc[:1, "salary"] = 9_900_000, 9_800_000
+    rows = in_own_order(table, known="salary", bins={"salary": [30_000, 50_000, 1e6]})
+    edges = [0, 30_000, 50_000, 1e6, np.inf]
     assert pd.cut(rows.salary, edges).equals(pd.cut(table.salary, edges))
     assert not rows.salary.isin(table.salary).any()

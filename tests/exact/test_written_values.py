@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from release_steps import payroll, released_by
+from release_steps import payroll, released_by, task_of
 
 N = 200
 START = pd.Timestamp("2001-01-01")
@@ -163,6 +163,26 @@ def test_typed_columns_keep_their_types(tmp_path, saved):
 
 def test_rare_categories_become_one_word_and_the_column_is_named():
     jobs = [f"trade {each}" for each in [*range(60), *np.resize([100, 101], N - 60)]]
-    released = released_by(payroll(N).assign(job=jobs))
-    assert set(released.rows.job) == {"trade 100", "trade 101", "(other)"}
-    assert released.source.merged() == {"job": 60}
+    table = payroll(N).assign(job=jobs, refund=[*range(70, 79), *[0] * (N - 9)])
+    assert set(released_by(table).rows.job) == {"trade 100", "trade 101", "(other)"}
+    assert task_of(table[["sex", "salary", "job", "refund"]]).rows.notes.merged == {
+        "job": 60,
+        "refund": 9,
+    }
+
+
+def test_numbers_that_are_dates_times_or_postcodes_stay_possible():
+    rng = np.random.default_rng(3)
+    when = START + pd.to_timedelta(rng.integers(4_000_000, size=N), unit="min")
+    table = payroll(N).assign(
+        seen=when.strftime("%Y%m%d").astype(int),
+        clock=when.strftime("%H%M").astype(int),
+        zip=rng.choice(rng.integers(10_000, 99_999, 30), N),
+        tiny=rng.random(N) * 1e-300,
+    )
+    rows = released_by(table).rows
+    assert (
+        pd.to_datetime(rows.seen.astype(str), format="%Y%m%d").between(when.min(), when.max()).all()
+    )
+    assert (rows.clock % 100 < 60).all()
+    assert rows.zip.dropna().isin(table.zip).all()

@@ -46,6 +46,11 @@ def hindsight_advantage(levels: np.ndarray, labels: np.ndarray) -> float:
     return float(((counts / counts.sum(0)).max(1).sum() - 1) / max(1, n_classes - 1))
 
 
+def agreement_by_chance(codes: np.ndarray) -> float:
+    """The chance that two rows have the same code."""
+    return float(np.sum((np.bincount(codes) / len(codes)) ** 2))
+
+
 def combinations(*codes: np.ndarray) -> np.ndarray:
     """A number from 0 for each combination of these codes that occurs."""
     combined = np.zeros(len(codes[0]), dtype=np.int64)

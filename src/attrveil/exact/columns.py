@@ -34,6 +34,9 @@ _NAMED_LIKE_A_SERIAL = re.compile(
     r"(?i)(phone|mobile|passport|iban|(^|[\W_])(tel|fax|ssn|mrn|nhs|account|card|serial|record"
     r"|no|nr|num|number|ref|key|code))\.?$"
 )
+_NAMED_LIKE_A_POSTCODE = re.compile(
+    r"(?i)(^|[\W_])(zip|post(al)?(?=.?code)|plz|fips)([\W_]?code)?$"
+)
 _MANY_VALUES = 20  # with fewer, a column is no id or free text, however short the table
 _MOST_MERGED = 20_000  # beyond this many distinct texts, merging their spellings is slow
 _MOST_DOTTED_CODES = 200
@@ -48,7 +51,7 @@ class Cells(NamedTuple):
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.amounts[rows], self.words[rows])
 
-    def put(self, rows: np.ndarray, cells: "Cells") -> None:
+    def put(self, rows: np.ndarray | slice, cells: "Cells") -> None:
         self.amounts[rows], self.words[rows] = cells
 
 
@@ -175,7 +178,9 @@ def _amounts(cells: pd.Series, name: str) -> tuple[np.ndarray, Kind]:
     numbers, words = read_numbers(cells)
     numbers = np.where(np.isinf(numbers), np.nan, numbers)
     if np.isfinite(numbers).sum() >= words.sum():
-        return (nothing, "id") if _are_codes(cells, numbers) else (numbers, "number")
+        if _are_codes(cells, numbers) or _NAMED_LIKE_A_POSTCODE.search(name):
+            return nothing, "id"
+        return _compact_dates(numbers) or (numbers, "number")
     if np.isfinite(clock := read_amounts(cells)[0]).sum() > words.sum() / 2:
         return clock, "time"
     try:
@@ -198,6 +203,16 @@ def _typed_seconds(cells: pd.Series) -> tuple[np.ndarray, Kind] | None:
     ticks = array.cast(pa.timestamp("us") if is_date else pa.duration("us"), safe=False)
     seconds = ticks.cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
     return seconds, "date" if is_date else "time"
+
+
+def _compact_dates(numbers: np.ndarray) -> tuple[np.ndarray, Kind] | None:
+    """Such as 20230511."""
+    digits = pd.Series(numbers).dropna()
+    if digits.empty or not digits.between(1800_01_01, 2200_00_00).all() or np.any(digits % 1):
+        return None
+    dates = pd.to_datetime(digits.astype(int).astype(str), format="%Y%m%d", errors="coerce")
+    seconds = (dates - pd.Timestamp(0)).dt.total_seconds().reindex(range(len(numbers)))
+    return None if dates.isna().any() else (seconds.to_numpy(), "date")
 
 
 def _are_codes(cells: pd.Series, numbers: np.ndarray) -> bool:

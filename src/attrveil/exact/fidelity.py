@@ -89,7 +89,7 @@ def table_fidelity(rows: TableRows, released: np.ndarray) -> TableFidelity:
         columns,
         tuple(each for hidden in rows.labels.hide for each in _by_class(hidden, by_person)),
         tuple(sorted(relations, key=lambda each: -max(each.before, each.after))),
-        rows.linked,
+        rows.notes.linked,
         *(_cost_of_strata(rows, same) if rows.labels.strata.max() else ()),
     )
 

@@ -1,8 +1,8 @@
 """A model of a table that draws synthetic rows, column by column, given the known columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from attrveil.exact.columns import Cells, Column, column_of_amounts
 from attrveil.exact.conditional import Conditional, Observations, fit_conditional
 from attrveil.exact.marginal import Marginal
 from attrveil.exact.matching import members
-from attrveil.exact.rules import SURPRISE, Dependence, Formula, Rules, dependence, find_rules, steps
+from attrveil.exact.rules import SURPRISE, Dependence, Formula, Rules, dependence, find_rules
 
 _TRAINING_ROWS, _TRAINING_CELLS = 40_000, 40_000_000
 _CHUNK_ROWS = 50_000
@@ -21,6 +21,7 @@ _MOST_UNTESTED_TERMS = 600
 _COARSE_LEVELS = 12
 _FORBIDDEN = -40.0  # as a logit
 _REDRAWS = 12
+_MOST_BREACHES = 0.02
 _RESERVE = 20_000  # values, among which one is sought that a rule allows
 
 Table = list[Cells]
@@ -34,7 +35,7 @@ class Request:
     people: np.ndarray
     known: Sequence[int] = ()  # a synthetic row is drawn for these values, and keeps them
     kept: Sequence[int] = ()  # drawn last, and blank exactly where the row's own cell is
-    # For an amount: the known column that holds its bin, and the edges of the bins.
+    # For an amount: the known column whose words number its bins, and the edges of the bins.
     binned: dict[int, tuple[int, np.ndarray]] = field(default_factory=dict)
     # For a kept column: how many of its main effects may enter its model untested.
     untested: dict[int, float] = field(default_factory=dict)
@@ -55,9 +56,6 @@ class Schema:
     def of(cls, request: Request, rng: np.random.Generator) -> "Schema":
         columns, people = list(request.columns), request.people
         rules = find_rules(columns, request.known, people, rng)
-        for j, (known, edges) in request.binned.items():
-            key = partial(steps, edges)
-            rules.dependences.append(dependence(columns, j, known, key, people, least=1))
         order = _drawing_order(rules.precedes, request)
         for source, target in rules.offsets:
             start, end = (columns[j].cells(columns[j].codes).amounts for j in (source, target))
@@ -82,12 +80,50 @@ class Schema:
         centred = (each.basis - each.shares @ each.basis for each in self.marginals)
         return [np.pad(each, ((0, 1), (0, 0))).astype(np.float32) for each in centred]
 
-    def linked(self) -> list[tuple[int, ...]]:
-        """The columns of each formula and of each dependence."""
-        found = [(*each.inputs, each.target) for each in self.rules.formulas]
-        found += [(each.source, each.target) for each in self.rules.dependences]
-        own = len(self.request.columns)
-        return sorted({tuple(sorted(each)) for each in found if max(each) < own})
+    def learnt_from(self, rows: np.ndarray) -> "Schema":
+        """What a known value settles is about its stratum, so it too comes from these rows only."""
+        columns, known, dependences = self.columns, self.request.known, []
+        for each in self.rules.dependences:
+            if each.source in known or each.target in known:
+                seen = dependence(
+                    columns, each.source, each.target, each.key, self.request.people, rows=rows
+                )
+                # A town of a county that these rows lack gets a code that no row can ask for.
+                usable = (each.codes < 0) | np.isin(each.codes, seen.codes)
+                codes = np.where(usable, each.codes, columns[each.target].n_codes)
+                each = seen if each.source in known else replace(each, codes=codes)
+            dependences.append(each)
+        return replace(self, rules=replace(self.rules, dependences=dependences))
+
+
+@dataclass(frozen=True)
+class PoolNotes:
+    linked: tuple[tuple[str, ...], ...]  # columns that a formula or a dependence ties together
+    broken: tuple[tuple[str, ...], ...]  # the same, where many synthetic rows do not obey it
+    merged: dict[str, int]  # how many rare values of a column gave way to others
+
+
+def pool_notes(schema: Schema, table: Table, n_released: int) -> PoolNotes:
+    """Of the first `n_released` columns."""
+    columns, known = schema.columns, schema.request.known
+    kept = {(*each.inputs, each.target): True for each in schema.rules.formulas}
+    for each in schema.rules.dependences:
+        places, breaches = (each.source, each.target), 0.0
+        if {*places} & {*known}:
+            whole = dependence(columns, *places, each.key, schema.request.people, least=1)
+            codes = whole(table[each.source])
+            breaches = np.mean(
+                (codes >= 0) & (codes != columns[each.target].encode(table[each.target]))
+            )
+        kept[places] = kept.get(places, True) and breaches <= _MOST_BREACHES
+
+    def names(holds: bool) -> tuple[tuple[str, ...], ...]:
+        found = {tuple(sorted(e)) for e in kept if max(e) < n_released and kept[e] == holds}
+        return tuple(tuple(columns[j].name for j in each) for each in sorted(found))
+
+    free = [schema.marginals[j] for j in range(n_released) if j not in known]
+    merged = {each.column.name: each.n_merged for each in free if each.n_merged}
+    return PoolNotes(tuple(e for e in names(True) if e not in names(False)), names(False), merged)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +146,7 @@ class Generator:
     @classmethod
     def fit(cls, schema: Schema, rows: np.ndarray, rng: np.random.Generator) -> "Generator":
         """How the columns go together is learnt from these rows alone."""
+        schema = schema.learnt_from(rows)
         width = sum(each.shape[1] for each in schema.bases)
         rows = rng.permutation(rows)[: min(_TRAINING_ROWS, _TRAINING_CELLS // max(1, width))]
         levels = {j: each.levels(schema.real(j, rows)) for j, each in enumerate(schema.marginals)}
@@ -147,8 +184,12 @@ class Generator:
             x, offsets = model.inputs(schema, levels, n)
             draft = _Draft(schema, j, table, rng)
             table[j] = cells = Cells(np.empty(n), np.empty(n, dtype=np.int64))
-            blank = schema.columns[j].blanks()[schema.columns[j].codes[rows]]
-            stays = np.flatnonzero(blank & (j in schema.request.kept))
+            own = schema.columns[j].codes[rows]
+            stays = np.flatnonzero(
+                own >= len(schema.columns[j].amounts)
+                if j in schema.request.binned
+                else schema.columns[j].blanks()[own] & (j in schema.request.kept)
+            )
             for _ in range(_REDRAWS):
                 drawn = model.conditional.draw(x[pending], offsets[pending], rng)
                 cells.put(pending, marginal.draw(drawn, rng))
@@ -156,6 +197,7 @@ class Generator:
                     break
             draft.mend(pending)
             draft.compute()
+            draft.keep_bins()
             cells.put(stays, schema.real(j, rows[stays]))
             broken[np.setdiff1d(draft.breaches(), stays)] = True
             levels[j] = marginal.levels(cells)
@@ -205,16 +247,41 @@ class _Draft:
                 low = np.fmax(low, self.table[first].amounts)
             if first == self.j and second in self.table:
                 high = np.fmin(high, self.table[second].amounts)
-        return low, high
+        return np.fmax(low, self._bins[0]), np.fmin(high, self._bins[1])
+
+    @cached_property
+    def _bins(self) -> np.ndarray:
+        """The least and the greatest amount of each row's known bin."""
+        if self.j not in self.schema.request.binned:
+            return np.array([-np.inf, np.inf])
+        known, edges = self.schema.request.binned[self.j]
+        bins = np.array(self.schema.columns[known].words, dtype=int)[self.table[known].words].clip(
+            0
+        )
+        grid = self.schema.marginals[self.j].grid
+        highest = grid.nearest(edges)
+        highest = grid.nearest(highest - grid.step * (highest > edges))
+        lowest = grid.nearest(highest + grid.step)
+        return np.array([np.append(-np.inf, lowest)[bins], np.append(highest, np.inf)[bins]])
+
+    def keep_bins(self) -> None:
+        """A known bin overrules everything else, even if it is too rare to be drawn."""
+        if self.j in self.schema.request.binned:
+            amounts = np.nan_to_num(self.table[self.j].amounts).clip(*self._bins)
+            self.table[self.j].put(slice(None), Cells(amounts, np.full(len(amounts), -1)))
 
     @cached_property
     def _must_settle(self) -> list[tuple[Dependence, np.ndarray]]:
-        """Dependences of earlier columns on this one, each with the codes that it has to give."""
-        return [
-            (each, self.schema.columns[each.target].encode(self.table[each.target]))
-            for each in self.schema.rules.dependences
-            if each.source == self.j and each.target in self.table
-        ]
+        """Dependences of earlier columns on this one, each with the codes that it has to give.
+
+        A code that no value is known to give is -1, and asks for nothing.
+        """
+        found = []
+        for each in self.schema.rules.dependences:
+            if each.source == self.j and each.target in self.table:
+                codes = self.schema.columns[each.target].encode(self.table[each.target])
+                found.append((each, np.where(np.isin(codes, each.codes), codes, -1)))
+        return found
 
     def breaches(self) -> np.ndarray:
         cells, (low, high) = self.table[self.j], self._bounds
@@ -222,9 +289,10 @@ class _Draft:
         slack = self.schema.marginals[self.j].grid.step
         wrong = (cells.amounts < low) | (cells.amounts > high)
         wrong |= (cells.amounts <= least - slack) | (cells.amounts >= greatest + slack)
+        wrong |= (cells.words >= 0) & (self.j in self.schema.request.binned)
         for rule, codes in self._must_settle:
             settled = rule(cells)
-            wrong |= (settled >= 0) & (settled != codes)
+            wrong |= (settled >= 0) & (codes >= 0) & (settled != codes)
         return np.flatnonzero(wrong)
 
     def mend(self, rows: np.ndarray) -> None:
@@ -235,10 +303,9 @@ class _Draft:
         reserve = self.schema.marginals[self.j].sample(_RESERVE, self.rng)
         for rule, codes in self._must_settle:
             settled = rule(reserve)
-            wrong = rows[rule(cells.take(rows)) != codes[rows]]
+            wrong = rows[(rule(cells.take(rows)) != codes[rows]) & (codes[rows] >= 0)]
             for alike in filter(len, members(codes[wrong])):
-                allowed = settled == codes[wrong[alike[0]]]
-                if len(choices := np.flatnonzero(allowed if allowed.any() else settled < 0)):
+                if len(choices := np.flatnonzero(settled == codes[wrong[alike[0]]])):
                     cells.put(wrong[alike], reserve.take(self.rng.choice(choices, len(alike))))
         rows = rows[(cells.amounts[rows] < low[rows]) | (cells.amounts[rows] > high[rows])]
         amounts = np.sort(reserve.amounts[reserve.words < 0])

@@ -20,6 +20,7 @@ from attrveil.core.progress import progress
 from attrveil.core.seeds import child_rng
 from attrveil.core.split import deal
 from attrveil.core.threads import without_spinning
+from attrveil.exact.association import agreement_by_chance
 from attrveil.exact.gain import Gain, Sample, compare
 from attrveil.exact.matching import members, nearest
 from attrveil.exact.table_rows import TableRows
@@ -101,7 +102,7 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
     """What a recipient may know of a person: sets of columns, each with its description."""
     names, known = [each.name for each in rows.columns], rows.known
     free = [int(j) for j in np.argsort(rows.powers, kind="stable") if j not in known]
-    finest = sorted(free[:-1], key=lambda j: _agreement(rows.items[:, j]))[:3]
+    finest = sorted(free[:-1], key=lambda j: agreement_by_chance(rows.items[:, j]))[:3]
     choices = {
         **{
             f"all but {names[j]}": [each for each in free if each != j]
@@ -120,11 +121,6 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
     for name, places in {"the known columns": [], **choices}.items():
         found.setdefault(tuple(sorted([*places, *known])), name)
     return {places: name for places, name in found.items() if 0 < len(places) < len(names)}
-
-
-def _agreement(codes: np.ndarray) -> float:
-    """The chance that two rows have the same cell."""
-    return float(np.sum((np.bincount(codes) / len(codes)) ** 2))
 
 
 def _search_table(
@@ -187,7 +183,7 @@ class _Index:
     def __init__(self, rows: TableRows) -> None:
         self.rows = rows
         self._ranks = [each.ranks().astype(np.float32) for each in rows.columns]
-        self._agreements = [_agreement(each) for each in rows.items[rows.sample].T]
+        self._agreements = [agreement_by_chance(each) for each in rows.items[rows.sample].T]
         self._levels = [each.levels(12 if len(each.amounts) else 48) for each in rows.columns]
         self._starts = np.cumsum([0, *(each.max() + 1 for each in self._levels)])
 

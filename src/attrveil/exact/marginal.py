@@ -33,7 +33,7 @@ class Grid:
     @classmethod
     def of(cls, amounts: np.ndarray) -> "Grid":
         largest = np.abs(amounts).max(initial=0) or 1.0
-        finest = 12 - int(np.floor(np.log10(largest)))
+        finest = min(12 - int(np.floor(np.log10(largest))), 300)
         for decimals in range(min(0, finest), finest):
             scaled = amounts * 10.0**decimals
             # The tolerance is that of a float32.
@@ -123,6 +123,28 @@ class Marginal:
     @cached_property
     def n_amount_levels(self) -> int:
         return self.bins.level[self.bins.word < 0].nunique()
+
+    @cached_property
+    def n_merged(self) -> int:
+        """The values that are neither drawn themselves nor inside a band, apart from blanks."""
+        amounts, drawn = self.column.amounts, self.bins.word.to_numpy()
+        lost = ~np.isin(amounts, self.bins.low) & (self._bin_of(amounts) < 0)
+        lost &= ~np.isin(self.levels(Cells(amounts, np.full(len(amounts), -1))), self._band_levels)
+        words = np.flatnonzero(~self.column.blanks()[len(amounts) :])
+        return int(lost.sum() + np.sum(~np.isin(words, drawn)))
+
+    @property
+    def _band_levels(self) -> np.ndarray:
+        return self.bins.level[self.bins.low < self.bins.high].to_numpy()
+
+    @cached_property
+    def _last_digits(self) -> tuple[float, float]:
+        """The range of the last two digits, if it is narrow beyond chance: 0990 is no time."""
+        endings = self.column.amounts % 100
+        if self.column.kind != "number" or self.grid.step != 1 or np.ptp(self.column.amounts) < 200:
+            return 0, 100
+        by_chance = len(endings) * np.log((np.ptp(endings) + 1) / 100)
+        return (endings.min(), endings.max()) if by_chance < -20 else (0, 100)
 
     @cached_property
     def span(self) -> tuple[float, float]:
@@ -232,6 +254,10 @@ class Marginal:
             moments = self.calendar.between(low[pending], high[pending], rng)
             inside = (low[pending] <= moments) & (moments <= high[pending])
             amounts[pending[inside]], pending = moments[inside], pending[~inside]
+        for _ in range(_REDRAWS if len(bins) and self._last_digits != (0, 100) else 0):
+            endings = self.grid.nearest(amounts) % 100
+            wrong = (endings < self._last_digits[0]) | (endings > self._last_digits[1])
+            amounts[wrong] = rng.uniform(low[wrong], high[wrong])
         return self.grid.nearest(amounts)
 
 

@@ -1,7 +1,7 @@
 """What the rows of a table obey, so that generated rows can be made to obey it too."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 
@@ -87,19 +87,18 @@ def find_rules(
     return Rules(formulas, dependences, orders, offsets, precedes)
 
 
-def steps(edges: np.ndarray, cells: Cells) -> np.ndarray:
-    """A key: the stretch between two edges that holds an amount, or else the word."""
-    return np.where(
-        cells.words < 0, np.searchsorted(edges, cells.amounts), len(edges) + 1 + cells.words
-    )
-
-
 def dependence(
-    columns: Sequence[Column], source: int, target: int, key: Key, people: np.ndarray, least: int
+    columns: Sequence[Column],
+    source: int,
+    target: int,
+    key: Key,
+    people: np.ndarray,
+    least: int = MIN_PEOPLE,
+    rows: np.ndarray | None = None,
 ) -> Dependence:
-    """Each key that `least` people have is given their usual code."""
+    """Each key that `least` people of these rows have is given their usual code."""
     keys, width = key(columns[source].cells(columns[source].codes)), columns[target].n_codes
-    rows = np.flatnonzero(keys >= 0)
+    rows = np.flatnonzero(keys >= 0) if rows is None else rows[keys[rows] >= 0]
     pairs = keys[rows].astype(np.int64) * width + columns[target].codes[rows]
     pairs, places = np.unique(pairs, return_inverse=True)
     holders = count_people(places, people[rows])
@@ -143,9 +142,8 @@ def _settled(
             of_code = np.empty(column.n_codes, dtype=np.int64)
             of_code[column.codes] = columns[target].codes
             last = np.flatnonzero(np.diff(of_code[: len(column.amounts)]))
-            key: Key = partial(steps, column.amounts[last] / 2 + column.amounts[last + 1] / 2)
-            found = dependence(columns, source, target, key, people, MIN_PEOPLE)
-            yield replace(found, codes=found.codes[: len(last) + 1])  # words are not steps
+            edges = column.amounts[last] / 2 + column.amounts[last + 1] / 2
+            yield dependence(columns, source, target, partial(_stretch, edges), people)
     # These come last, because they are surer than a step's edge and so must overrule it.
     keys: list[Key] = [column.encode]
     keys += [_weekday, _month_of_year, _month, _year] * (column.kind == "date")
@@ -154,7 +152,11 @@ def _settled(
         expected = by_chance * np.sum(~new_key)
         holds = (expected >= 2 * SURPRISE) & (differ[~new_key].sum(0) <= _TYPOS * expected)
         for target in np.flatnonzero(holds).tolist():
-            yield dependence(columns, source, target, key, people, MIN_PEOPLE)
+            yield dependence(columns, source, target, key, people)
+
+
+def _stretch(edges: np.ndarray, cells: Cells) -> np.ndarray:
+    return np.where(cells.words < 0, np.searchsorted(edges, cells.amounts), -1)
 
 
 def _weekday(cells: Cells) -> np.ndarray:

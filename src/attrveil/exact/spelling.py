@@ -88,7 +88,10 @@ def _amount_cells(
     rows = np.flatnonzero(column.codes < len(column.amounts))
     rows = rows[:: 1 + len(rows) // _EXAMPLES]
     try:
-        array = _typed_array(amounts, pa.array(typed.take(rows), from_pandas=True).type)
+        kind = pa.array(typed.take(rows), from_pandas=True).type
+        if column.kind == "date" and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+            amounts = pd.to_datetime(amounts, unit="s").strftime("%Y%m%d").to_numpy(float)
+        array = _typed_array(amounts, kind)
     except pa.ArrowException:  # Python objects of several types
         array = None
     if array is None:

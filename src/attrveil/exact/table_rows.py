@@ -11,7 +11,7 @@ from attrveil.core.seeds import child_rng
 from attrveil.core.threads import without_spinning
 from attrveil.exact.association import revealing_power
 from attrveil.exact.columns import Column, column_of_amounts, one_row_each
-from attrveil.exact.generator import Request, generate
+from attrveil.exact.generator import PoolNotes, Request, generate, pool_notes
 from attrveil.exact.matching import match
 from attrveil.exact.table_space import TableSpace
 from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
@@ -38,10 +38,9 @@ class TableRows:
         labels: Labels,
         known: Sequence[str],
         seed: int,
-        linked: Sequence[tuple[str, ...]] = (),
+        notes: PoolNotes,
     ) -> None:
-        """`linked` are the sets of columns that a rule ties together."""
-        self.columns, self.labels, self.seed, self.linked = columns, labels, seed, tuple(linked)
+        self.columns, self.labels, self.seed, self.notes = columns, labels, seed, notes
         self.items = np.column_stack([each.codes for each in columns])
         self.pool = Pool("generated", synthetic)
         self.space = TableSpace(columns)
@@ -83,14 +82,9 @@ class TableRows:
         table, schema = generate(request, labels.folds, by_stratum, child_rng(seed, "pool"))
         wider = [column.including(cells) for column, cells in zip(columns, table, strict=False)]
         synthetic = [column.encode(cells) for column, cells in zip(wider, table, strict=False)]
-        linked = [
-            tuple(columns[j].name for j in each)
-            for each in schema.linked()
-            if max(each) < len(columns)
-        ]
         unchanged = [each.name for each in known if each in columns]
         slots = np.column_stack(synthetic).astype(np.int32)
-        return cls(wider, slots, labels, unchanged, seed, linked)
+        return cls(wider, slots, labels, unchanged, seed, pool_notes(schema, table, len(columns)))
 
     def places(self, names: Sequence[str]) -> list[int]:
         return [j for j, each in enumerate(self.columns) if each.name in names]

@@ -13,7 +13,7 @@ from attrveil.core.attribute import Attribute
 from attrveil.core.column_names import listed
 from attrveil.core.seeds import child_rng
 from attrveil.exact.association import combinations
-from attrveil.exact.columns import Column, count_people
+from attrveil.exact.columns import MIN_PEOPLE, OTHER, Column, count_people
 from attrveil.exact.gain import Sample
 from attrveil.exact.judgement import Terms, luck_band
 from attrveil.exact.labelling import dealt_classes, sample_people, scorable
@@ -23,7 +23,7 @@ from attrveil.exact.table_rows import TableRows
 from attrveil.exact.table_space import TableSpace
 from attrveil.exact.task import Labels, Rows
 from attrveil.exact.vector_rows import VectorRows
-from attrveil.workflows.release_source import Source, merging_warnings
+from attrveil.workflows.release_source import Source
 
 _POORLY_MATCHED = 20  # people of a class; with fewer, the slots that it is dealt are far apart
 _SEARCHABLE = 100  # people of a class; with fewer, even a gain of 0.3 on it can pass for luck
@@ -58,6 +58,7 @@ class Scope:
     blanks: tuple[str, ...]  # kept columns whose blanks stay with their rows
     left_out: tuple[str, ...]
     merged: dict[str, int]  # how many rare values of a column are not released
+    broken: tuple[tuple[str, ...], ...]  # columns whose relation the known columns did not allow
 
     @property
     def given(self) -> list[str]:
@@ -66,7 +67,19 @@ class Scope:
         return known + [f"whether {name} is blank" for name in self.blanks]
 
     def warnings(self, wrote_no_keys: bool) -> list[str]:
-        found = merging_warnings(self.merged)
+        found = []
+        if self.merged:
+            counts = ", ".join(f"{count:,} of '{name}'" for name, count in self.merged.items())
+            found.append(
+                f"Values that fewer than {MIN_PEOPLE} people share were merged: {counts}. Words "
+                f"become {OTHER} together. Amounts, and very few words, give way to common values."
+            )
+        found += [
+            f"In your table {listed(each)} go together, but many released rows break that, because "
+            "the rows for rare known values are drawn without those people. If the recipient has "
+            "these columns too, name them all in --known."
+            for each in self.broken
+        ]
         if self.copies:
             found.append(
                 f"{listed(self.copies)} all but spells out what you hide, so its released cells "
@@ -109,6 +122,7 @@ def prepare(
         rows = TableRows.generated(pooled, given, source.bin_edges, labels, seed)
     else:
         rows = VectorRows(source.vectors, labels, seed)
+    table = rows.notes if isinstance(rows, TableRows) else None
     hidden = tuple(
         HiddenScope(
             each.name,
@@ -151,7 +165,8 @@ def prepare(
         alone=strata.alone,
         blanks=source.with_blanks,
         left_out=source.left_out,
-        merged=source.merged(),
+        merged=table.merged if table else {},
+        broken=table.broken if table else (),
     )
     task = Task(rows, labels, keep, sample, view, budgets, source.known, keep_order, carried, terms)
     return task, scope

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attrveil.core.attribute import Attribute
+from attrveil.core.attribute import BLANK, Attribute
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
 from attrveil.core.progress import progress
@@ -19,10 +19,8 @@ from attrveil.data.options import Names, SourceOptions, as_names
 from attrveil.data.origin import Origin, open_origin
 from attrveil.data.source import named_attribute
 from attrveil.exact.association import combinations
-from attrveil.exact.columns import MIN_PEOPLE, OTHER, Column, read_column, recognised
-from attrveil.exact.marginal import BAND_PEOPLE
+from attrveil.exact.columns import Column, read_column, recognised
 from attrveil.exact.people import People, find_people, may_name_people
-from attrveil.exact.rules import steps
 
 MAX_TABLE_COLUMNS = 300
 
@@ -61,25 +59,15 @@ class Source:
         for column in self.named([*self.known, *self.with_blanks]):
             codes, edges = column.codes, self.bin_edges.get(column.name)
             if edges is not None:
-                codes = steps(edges, column.cells(codes))
+                amounts, words = column.cells(codes)  # a word is known as it is
+                codes = np.where(words < 0, np.searchsorted(edges, amounts), -1 - words)
             elif column.name in self.with_blanks:
                 codes = np.where(column.blanks()[codes], codes, -1)
             if codes is not column.codes:
-                codes = combinations(codes)
-                words = tuple(map(str, range(codes.max() + 1)))
-                column = Column(column.name, "category", codes, np.empty(0), words)
+                keys, codes = np.unique(codes, return_inverse=True)
+                column = Column(column.name, "category", codes, np.empty(0), tuple(map(str, keys)))
             found.append(column)
         return found
-
-    def merged(self) -> dict[str, int]:
-        """For each column that has any, the values too rare to release that no band covers."""
-        found = {}
-        for column in self.named([n for n in self.pooled if n not in self.known]):
-            rare = (column.people(self.people) < MIN_PEOPLE) & ~column.blanks()
-            has_amount = column.codes < len(column.amounts)
-            rare[: len(column.amounts)] &= len(np.unique(self.people[has_amount])) < BAND_PEOPLE
-            found[column.name] = int(rare.sum())
-        return {name: count for name, count in found.items() if count}
 
     def named(self, names: Sequence[str]) -> list[Column]:
         return [self.columns[name] for name in names]
@@ -172,15 +160,6 @@ def read_source(
     )
 
 
-def merging_warnings(merged: Mapping[str, int]) -> list[str]:
-    counts = ", ".join(f"{count:,} of '{name}'" for name, count in merged.items())
-    return [
-        f"Values that fewer than {MIN_PEOPLE} people share are not released: {counts}. Together "
-        f"they are written as {OTHER}. If they are few, or among amounts, common values take "
-        "their place."
-    ] * bool(merged)
-
-
 def _people(
     origin: Origin, cells: pd.DataFrame, columns: list[Column], hide: list[str], repeats: str
 ) -> People | None:
@@ -188,13 +167,14 @@ def _people(
         return People(origin.groups(cells), (origin.group,), by_id=True)
     if repeats == "people" or not columns:
         return None
-    hidden = combinations(*(_classes(origin, cells, name, None, []).codes for name in hide))
+    hidden = [_classes(origin, cells, name, None, []) for name in hide]
     if repeats == "copies":
         rows = np.arange(len(cells))
         alike = [each for each in columns if not recognised(each, rows).identifies]
-        codes = combinations(hidden, *(each.codes for each in alike))
+        codes = combinations(*(each.codes for each in hidden), *(each.codes for each in alike))
         return People(codes, tuple(each.name for each in alike), by_id=False)
-    return find_people(columns, hidden, child_rng(0, "people"))
+    labelled = [e.only(np.array([c != BLANK for c in e.classes])).codes for e in hidden]
+    return find_people(columns, labelled, child_rng(0, "people"))
 
 
 def _grouping_warning(found: People) -> str:
