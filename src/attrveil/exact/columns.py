@@ -20,7 +20,7 @@ from attrveil.core.cells import (
     typed_texts,
 )
 from attrveil.core.errors import InputError
-from attrveil.features.dates import fit_dates
+from attrveil.features.dates import fit_dates, read_amounts
 
 Kind = Literal["number", "date", "time", "category", "id", "text"]
 
@@ -28,12 +28,14 @@ MIN_PEOPLE = 5  # a value that fewer people share is rare, and is never copied i
 OTHER = "(other)"  # stands for all the rare words of a column
 DAY = 86_400.0  # dates, times and durations are amounts of seconds
 
-CLOCK = r"(?i)^([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)?$"
 _DATE = re.compile("[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}")
 _TOKEN = re.compile(r"[^\s@]*[0-9][^\s@]*|\+?[0-9() -]{7,}")
 _NAMED_LIKE_A_SERIAL = re.compile(
     r"(?i)(phone|mobile|passport|iban|(^|[\W_])(tel|fax|ssn|mrn|nhs|account|card|serial|record"
     r"|no|nr|num|number|ref|key|code))\.?$"
+)
+_NAMED_LIKE_A_POSTCODE = re.compile(
+    r"(?i)(^|[\W_])(zip|post(al)?(?=.?code)|plz|fips)([\W_]?code)?$"
 )
 _MANY_VALUES = 20  # with fewer, a column is no id or free text, however short the table
 _MOST_MERGED = 20_000  # beyond this many distinct texts, merging their spellings is slow
@@ -49,7 +51,7 @@ class Cells(NamedTuple):
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.amounts[rows], self.words[rows])
 
-    def put(self, rows: np.ndarray, cells: "Cells") -> None:
+    def put(self, rows: np.ndarray | slice, cells: "Cells") -> None:
         self.amounts[rows], self.words[rows] = cells
 
 
@@ -176,8 +178,10 @@ def _amounts(cells: pd.Series, name: str) -> tuple[np.ndarray, Kind]:
     numbers, words = read_numbers(cells)
     numbers = np.where(np.isinf(numbers), np.nan, numbers)
     if np.isfinite(numbers).sum() >= words.sum():
-        return (nothing, "id") if _are_codes(cells, numbers) else (numbers, "number")
-    if np.isfinite(clock := _clock_seconds(cells)).sum() > words.sum() / 2:
+        if _are_codes(cells, numbers) or _NAMED_LIKE_A_POSTCODE.search(name):
+            return nothing, "id"
+        return _compact_dates(numbers) or (numbers, "number")
+    if np.isfinite(clock := read_amounts(cells)[0]).sum() > words.sum() / 2:
         return clock, "time"
     try:
         days, words, _ = fit_dates(cells, name)
@@ -189,7 +193,8 @@ def _amounts(cells: pd.Series, name: str) -> tuple[np.ndarray, Kind]:
 
 
 def _typed_seconds(cells: pd.Series) -> tuple[np.ndarray, Kind] | None:
-    """Of timestamps, on their own zone's clock, and of durations."""
+    """Of timestamps, on their own zone's clock, of periods, and of durations."""
+    cells = cells.dt.start_time if isinstance(cells.dtype, pd.PeriodDtype) else cells
     if cells.dtype.kind not in "Mm":
         return None
     array = pa.array(cells, from_pandas=True)
@@ -200,15 +205,14 @@ def _typed_seconds(cells: pd.Series) -> tuple[np.ndarray, Kind] | None:
     return seconds, "date" if is_date else "time"
 
 
-def _clock_seconds(cells: pd.Series) -> np.ndarray:
-    places, texts = typed_texts(cells)
-    if not any(re.match(CLOCK, text) for text in texts[:100]):
-        return np.full(len(cells), np.nan)
-    parts = pd.Series(texts, dtype=object).str.extract(CLOCK)
-    hours, minutes, seconds = (parts[each].astype(float) for each in range(3))
-    half = parts[3].fillna("").astype(str).str.lower()
-    hours = hours.where(half == "", hours % 12 + 12 * (half == "pm"))
-    return (3_600 * hours + 60 * minutes + seconds.fillna(0)).to_numpy()[places]
+def _compact_dates(numbers: np.ndarray) -> tuple[np.ndarray, Kind] | None:
+    """Such as 20230511."""
+    digits = pd.Series(numbers).dropna()
+    if digits.empty or not digits.between(1800_01_01, 2200_00_00).all() or np.any(digits % 1):
+        return None
+    dates = pd.to_datetime(digits.astype(int).astype(str), format="%Y%m%d", errors="coerce")
+    seconds = (dates - pd.Timestamp(0)).dt.total_seconds().reindex(range(len(numbers)))
+    return None if dates.isna().any() else (seconds.to_numpy(), "date")
 
 
 def _are_codes(cells: pd.Series, numbers: np.ndarray) -> bool:
@@ -250,7 +254,7 @@ def _are_ids(column: Column, holders: np.ndarray) -> bool:
         return True
     if re.search("(?i)time|date|_at$", column.name) or len(numbers) < 0.98 * holders.sum():
         return False
-    shared = holders[holders > 1].sum() - np.sum(holders > 1)
+    shared = holders.sum() - len(numbers)
     expected = len(numbers) ** 2 / 2 / (np.ptp(numbers) + 1)
     one_length = numbers[0] >= 1e7 and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
     return bool(one_length or expected > 10 + 10 * shared)

@@ -20,6 +20,7 @@ from attrveil.core.progress import progress
 from attrveil.core.seeds import child_rng
 from attrveil.core.split import deal
 from attrveil.core.threads import without_spinning
+from attrveil.exact.association import agreement_by_chance
 from attrveil.exact.gain import Gain, Sample, compare
 from attrveil.exact.matching import members, nearest
 from attrveil.exact.table_rows import TableRows
@@ -101,8 +102,12 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
     """What a recipient may know of a person: sets of columns, each with its description."""
     names, known = [each.name for each in rows.columns], rows.known
     free = [int(j) for j in np.argsort(rows.powers, kind="stable") if j not in known]
-    finest = sorted(free[:-1], key=lambda j: _agreement(rows.items[:, j]))[:3]
+    finest = sorted(free[:-1], key=lambda j: agreement_by_chance(rows.items[:, j]))[:3]
     choices = {
+        **{
+            f"all but {names[j]}": [each for each in free if each != j]
+            for j in free[: -_WITHHELD - 1 : -1]
+        },
         **{" and ".join(names[j] for j in each): each for each in pairs(finest, 2)},
         "the three finest columns": finest,
         "the categories": [j for j in free[:-1] if rows.is_nominal[j]],
@@ -110,21 +115,12 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
         "the least revealing half of the columns": free[: (len(free) + 1) // 2],
         "all but the most revealing quarter of the columns": free[: len(free) * 3 // 4],
         "all but the two most revealing columns": free[:-2],
-        **{
-            f"all but {names[j]}": [each for each in free if each != j]
-            for j in free[: -_WITHHELD - 1 : -1]
-        },
         "every other column": free[::-1][1::2],
     }
     found: dict[tuple[int, ...], str] = {(j,): name for j, name in enumerate(names)}
     for name, places in {"the known columns": [], **choices}.items():
         found.setdefault(tuple(sorted([*places, *known])), name)
     return {places: name for places, name in found.items() if 0 < len(places) < len(names)}
-
-
-def _agreement(codes: np.ndarray) -> float:
-    """The chance that two rows have the same cell."""
-    return float(np.sum((np.bincount(codes) / len(codes)) ** 2))
 
 
 def _search_table(
@@ -144,21 +140,22 @@ def _search_table(
     folds = members(deal(hidden.codes, groups, [1] * _FOLDS, sample.seed))
     index, found = _Index(rows), lookups(rows)
     readers = [_Reader(index, people, hidden, asked, file) for asked in folds]
+    order, weights = np.argsort(np.concatenate(folds)), balancing_weights(test.labels)
+    unaided = {frozenset[int](): np.zeros(len(people), dtype=np.int64)}  # by what is known
     with progress("Searching the pool for people", len(found)) as advance:
-        for places, name in found.items():
-            known, order = sorted({*places, *rows.known}), np.argsort(np.concatenate(folds))
-            in_file = index.nearest(people, file, places)
-            by_fold = [each.readings(places, known, in_file) for each in readers]
+        for places, name in sorted(found.items(), key=lambda each: len(each[0])):
+            known, in_file = frozenset([*places, *rows.known]), index.nearest(people, file, places)
+            by_fold = [each.readings(places, sorted(known), in_file) for each in readers]
             without, from_file = (np.hstack(each)[:, order] for each in zip(*by_fold, strict=True))
             guesses = _guesses(without[0], from_file, test)
-            right = (guesses == test.labels) * balancing_weights(test.labels)
-            aided = np.empty(len(people), dtype=np.int64)
+            right, aided = (guesses == test.labels) * weights, np.empty_like(order)
             for asked in folds:  # the attack is chosen on the other folds
                 aided[asked] = guesses[np.argmax(right.sum(1) - right[:, asked].sum(1)), asked]
-            # With hindsight, so that a poor start does not pass for a gain.
-            guesses = np.vstack([_guesses(without[0], without, test), 0 * aided])
-            alone = guesses[np.argmax((guesses == test.labels) @ balancing_weights(test.labels))]
-            yield compare(hidden.name, name, alone, aided, test)
+            # The best in hindsight, also with fewer columns, so no poor start passes for a gain.
+            fewer = [each for columns, each in unaided.items() if columns <= known]
+            guesses = np.vstack([_guesses(without[0], without, test), *fewer])
+            unaided[known] = guesses[np.argmax((guesses == test.labels) @ weights)]
+            yield compare(hidden.name, name, unaided[known], aided, test)
             advance(1)
 
 
@@ -186,7 +183,7 @@ class _Index:
     def __init__(self, rows: TableRows) -> None:
         self.rows = rows
         self._ranks = [each.ranks().astype(np.float32) for each in rows.columns]
-        self._agreements = [_agreement(each) for each in rows.items[rows.sample].T]
+        self._agreements = [agreement_by_chance(each) for each in rows.items[rows.sample].T]
         self._levels = [each.levels(12 if len(each.amounts) else 48) for each in rows.columns]
         self._starts = np.cumsum([0, *(each.max() + 1 for each in self._levels)])
 
@@ -275,7 +272,8 @@ class _Reader:
         self._classes = classes * weights[:, None].astype(np.float32)
         self._x, shown = index.indicators(people[asked]), file[:_FILE_ROWS]
         targets = np.hstack([self._of_others, classes])
-        self._from_others = _Ridge(index.indicators(self._others), targets, weights)
+        people_a_row = (index.rows.labels.people.max() + 1) / len(index.rows.items)
+        self._from_others = _Ridge(index.indicators(self._others), targets, weights * people_a_row)
         said = self._of_file[: len(shown)]
         self._from_file = _Ridge(index.indicators(shown), said, np.ones(len(shown)))
 

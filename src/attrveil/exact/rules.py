@@ -1,7 +1,7 @@
 """What the rows of a table obey, so that generated rows can be made to obey it too."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 
@@ -87,19 +87,18 @@ def find_rules(
     return Rules(formulas, dependences, orders, offsets, precedes)
 
 
-def steps(edges: np.ndarray, cells: Cells) -> np.ndarray:
-    """A key: the stretch between two edges that holds an amount, or else the word."""
-    return np.where(
-        cells.words < 0, np.searchsorted(edges, cells.amounts), len(edges) + 1 + cells.words
-    )
-
-
 def dependence(
-    columns: Sequence[Column], source: int, target: int, key: Key, people: np.ndarray, least: int
+    columns: Sequence[Column],
+    source: int,
+    target: int,
+    key: Key,
+    people: np.ndarray,
+    least: int = MIN_PEOPLE,
+    rows: np.ndarray | None = None,
 ) -> Dependence:
-    """Each key that `least` people have is given their usual code."""
+    """Each key that `least` people of these rows have is given their usual code."""
     keys, width = key(columns[source].cells(columns[source].codes)), columns[target].n_codes
-    rows = np.flatnonzero(keys >= 0)
+    rows = np.flatnonzero(keys >= 0) if rows is None else rows[keys[rows] >= 0]
     pairs = keys[rows].astype(np.int64) * width + columns[target].codes[rows]
     pairs, places = np.unique(pairs, return_inverse=True)
     holders = count_people(places, people[rows])
@@ -135,14 +134,6 @@ def _settled(
         chosen = chosen[np.argsort(keys[chosen], kind="stable")]
         return np.diff(keys[chosen]) > 0, codes[chosen[1:]] != codes[chosen[:-1]]
 
-    keys: list[Key] = [column.encode]
-    keys += [partial(_date_part, part) for part in ("weekday", "month") if column.kind == "date"]
-    for key in keys:
-        new_key, differ = neighbours(key(cells))
-        expected = by_chance * np.sum(~new_key)
-        holds = (expected >= 2 * SURPRISE) & (differ[~new_key].sum(0) <= _TYPOS * expected)
-        for target in np.flatnonzero(holds).tolist():
-            yield dependence(columns, source, target, key, people, MIN_PEOPLE)
     if len(column.amounts) > 2:  # even a new amount settles a column that changes in few steps
         differ = neighbours(np.where(cells.words < 0, codes[:, source], -1))[1]
         changes, expected = differ.sum(0), by_chance * len(differ)
@@ -151,14 +142,39 @@ def _settled(
             of_code = np.empty(column.n_codes, dtype=np.int64)
             of_code[column.codes] = columns[target].codes
             last = np.flatnonzero(np.diff(of_code[: len(column.amounts)]))
-            key = partial(steps, column.amounts[last] / 2 + column.amounts[last + 1] / 2)
-            found = dependence(columns, source, target, key, people, MIN_PEOPLE)
-            yield replace(found, codes=found.codes[: len(last) + 1])  # words are not steps
+            edges = column.amounts[last] / 2 + column.amounts[last + 1] / 2
+            yield dependence(columns, source, target, partial(_stretch, edges), people)
+    # These come last, because they are surer than a step's edge and so must overrule it.
+    keys: list[Key] = [column.encode]
+    keys += [_weekday, _month_of_year, _month, _year] * (column.kind == "date")
+    for key in keys:
+        new_key, differ = neighbours(key(cells))
+        expected = by_chance * np.sum(~new_key)
+        holds = (expected >= 2 * SURPRISE) & (differ[~new_key].sum(0) <= _TYPOS * expected)
+        for target in np.flatnonzero(holds).tolist():
+            yield dependence(columns, source, target, key, people)
 
 
-def _date_part(part: str, cells: Cells) -> np.ndarray:
+def _stretch(edges: np.ndarray, cells: Cells) -> np.ndarray:
+    return np.where(cells.words < 0, np.searchsorted(edges, cells.amounts), -1)
+
+
+def _weekday(cells: Cells) -> np.ndarray:
+    return np.where(cells.words < 0, cells.amounts // DAY % 7, -1).astype(np.int64)
+
+
+def _month(cells: Cells) -> np.ndarray:
+    """Counted from the year 0."""
     days = (np.nan_to_num(cells.amounts) // DAY).astype("datetime64[D]")
-    return np.where(cells.words < 0, getattr(pd.DatetimeIndex(days), part), -1)
+    return np.where(cells.words < 0, days.astype("datetime64[M]").astype(np.int64) + 1970 * 12, -1)
+
+
+def _month_of_year(cells: Cells) -> np.ndarray:
+    return np.where(cells.words < 0, _month(cells) % 12, -1)
+
+
+def _year(cells: Cells) -> np.ndarray:
+    return _month(cells) // 12
 
 
 def _orders(amounts: np.ndarray, people_a_row: float) -> list[tuple[int, int]]:

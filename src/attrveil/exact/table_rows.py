@@ -11,14 +11,14 @@ from attrveil.core.seeds import child_rng
 from attrveil.core.threads import without_spinning
 from attrveil.exact.association import revealing_power
 from attrveil.exact.columns import Column, column_of_amounts, one_row_each
-from attrveil.exact.generator import Request, generate
+from attrveil.exact.generator import PoolNotes, Request, generate, pool_notes
 from attrveil.exact.matching import match
 from attrveil.exact.table_space import TableSpace
 from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
 
 LEVELS = 10  # of a column, wherever it is tabulated
-_SCORE_WEIGHT = 4.5  # a change of a third in the kept score's rank costs about one changed cell
-_KEPT_WEIGHT = 1.0
+_SCORE_WEIGHT = 60.0  # a change of a twelfth in the kept score's rank costs about one changed cell
+_KEPT_WEIGHT = 3.0
 _MOST_SCORES = 4
 _COPY_POWER = 0.95
 _UNTESTED_LEAK = 0.04  # the advantage that the untested terms of a kept column's model may give
@@ -38,10 +38,9 @@ class TableRows:
         labels: Labels,
         known: Sequence[str],
         seed: int,
-        linked: Sequence[tuple[str, ...]] = (),
+        notes: PoolNotes,
     ) -> None:
-        """`linked` are the sets of columns that a rule ties together."""
-        self.columns, self.labels, self.seed, self.linked = columns, labels, seed, tuple(linked)
+        self.columns, self.labels, self.seed, self.notes = columns, labels, seed, notes
         self.items = np.column_stack([each.codes for each in columns])
         self.pool = Pool("generated", synthetic)
         self.space = TableSpace(columns)
@@ -83,14 +82,9 @@ class TableRows:
         table, schema = generate(request, labels.folds, by_stratum, child_rng(seed, "pool"))
         wider = [column.including(cells) for column, cells in zip(columns, table, strict=False)]
         synthetic = [column.encode(cells) for column, cells in zip(wider, table, strict=False)]
-        linked = [
-            tuple(columns[j].name for j in each)
-            for each in schema.linked()
-            if max(each) < len(columns)
-        ]
         unchanged = [each.name for each in known if each in columns]
         slots = np.column_stack(synthetic).astype(np.int32)
-        return cls(wider, slots, labels, unchanged, seed, linked)
+        return cls(wider, slots, labels, unchanged, seed, pool_notes(schema, table, len(columns)))
 
     def places(self, names: Sequence[str]) -> list[int]:
         return [j for j, each in enumerate(self.columns) if each.name in names]
@@ -162,12 +156,13 @@ class TableRows:
 
     @cached_property
     def _scores(self) -> list[Column]:
-        """What a recipient's models would predict for each row, and then for each slot."""
+        """Predictions of the kept columns from the others: for each row, and then each slot."""
         others = np.setdiff1d(np.arange(len(self.columns)), self.kept)
-        x = self.tree_inputs(np.concatenate([self.items, self.pool.slots]))[:, others]
-        slots, scores = self.pool.slots[self.sample], []
+        items, scores = np.concatenate([self.items, self.pool.slots]), []
+        x = self.tree_inputs(items)[:, others]
+        taught = np.concatenate([self.sample, len(self.items) + self.sample])
         for j in self.kept:
-            column, codes = self.columns[j], slots[:, j]
+            column, codes = self.columns[j], items[taught, j]
             labelled = np.flatnonzero(~column.blanks()[codes])
             targets = [column.ranks()[codes]]
             if not len(column.amounts):
@@ -176,17 +171,17 @@ class TableRows:
                 targets = [codes == code for code in commonest[: count if count > 2 else 1]]
             for target in targets[: max(1, _MOST_SCORES // len(self.kept))]:
                 model = HistGradientBoostingRegressor(
-                    max_iter=80,
-                    max_leaf_nodes=8,
+                    max_iter=120,
+                    max_leaf_nodes=12,
                     categorical_features=self.is_nominal[others],
                     early_stopping=False,
                     random_state=0,
                 )
                 with without_spinning("openmp"):
-                    model.fit(x[len(self.items) + self.sample[labelled]], target[labelled])
+                    model.fit(x[taught[labelled]], target[labelled])
                     chunks = np.array_split(x, 1 + len(x) // _CHUNK_ROWS)
                     score = np.concatenate([model.predict(chunk) for chunk in chunks])
-                scores.append(column_of_amounts("", "number", score.round(3)))
+                scores.append(column_of_amounts("", "number", score.round(4)))
         return scores
 
 
