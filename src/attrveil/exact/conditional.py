@@ -23,7 +23,8 @@ _CANDIDATES, _TERMS_A_ROUND, _MOST_TERMS = 300, 40, 400
 _INTERACTING = 14  # features, whose products with each other become candidates
 _PENALTY, _UNTESTED_PENALTY = 0.01, 0.25
 _CURVATURE_ROWS = 6_000
-_BALANCING_ROUNDS, _LEAST_BALANCED_ROWS = 8, 200
+_BALANCING_ROUNDS = 8
+_BALANCED_ROWS = range(200, 30_000)  # more rows than a model learnt from add little noise
 
 Feature = tuple[int, ...]  # the columns of x whose product it is; the empty one is the constant
 
@@ -63,7 +64,8 @@ class Conditional:
         logits = design @ (weights @ self.contrasts.T)
         logits += offsets
         logits -= logits.max(1, keepdims=True)
-        chances = np.exp(logits.clip(min=-60, out=logits), out=logits)
+        # Smaller chances would have subnormal squares, on which arithmetic is very slow.
+        chances = np.exp(logits.clip(min=-28, out=logits), out=logits)
         chances /= chances.sum(1, keepdims=True)
         return chances
 
@@ -91,7 +93,7 @@ class Conditional:
 
         expected = self.chances(design, offsets, self.theta)
         best = levels = drawn(expected)
-        if len(x) < _LEAST_BALANCED_ROWS:
+        if len(x) not in _BALANCED_ROWS:
             return best
         # Rare terms show little curvature in one draw, so their largest possible part is added.
         factor = self.curvature(design, _residuals(levels, expected), 2.0 * self._reach(design))

@@ -14,7 +14,7 @@ from attrveil.exact.marginal import Marginal
 from attrveil.exact.matching import members
 from attrveil.exact.rules import SURPRISE, Dependence, Formula, Rules, dependence, find_rules
 
-_TRAINING_ROWS, _TRAINING_CELLS = 40_000, 40_000_000
+_TRAINING_ROWS, _TRAINING_CELLS = 30_000, 30_000_000
 _CHUNK_ROWS = 50_000
 _MOST_PARENTS = 20
 _MOST_UNTESTED_TERMS = 600

@@ -63,9 +63,8 @@ def attack_pool(rows: Rows, pool: Pool, labels: Labels, sample: Sample) -> Linka
     # In the pool's own order, a tie would go to the slot in an earlier row's stratum.
     file = pool.slots[child_rng(sample.seed, "file").permutation(len(pool.slots))]
     if isinstance(rows, TableRows):
-        searches = [
-            gain for each in labels.hide for gain in _search_table(rows, file, each, sample)
-        ]
+        with without_spinning("openmp"):
+            searches = [g for each in labels.hide for g in _search_table(rows, file, each, sample)]
     else:
         assert isinstance(rows, VectorRows)
         searches = list(_search_vectors(rows, file, labels, sample))
@@ -266,8 +265,7 @@ class _Reader:
             early_stopping=False,
             random_state=0,
         )
-        with without_spinning("openmp"):
-            self._model.fit(index.rows.tree_inputs(self._others), labels, sample_weight=weights)
+        self._model.fit(index.rows.tree_inputs(self._others), labels, sample_weight=weights)
         self._of_others, self._of_file = self._read(self._others), self._read(file)
         self._classes = classes * weights[:, None].astype(np.float32)
         self._x, shown = index.indicators(people[asked]), file[:_FILE_ROWS]
@@ -312,8 +310,7 @@ class _Reader:
 
     def _read(self, items: np.ndarray) -> np.ndarray:
         chances = np.zeros((len(items), self._k), dtype=np.float32)
-        with without_spinning("openmp"):
-            for start in range(0, len(items), _CHUNK_ROWS):
-                x = self._index.rows.tree_inputs(items[start : start + _CHUNK_ROWS])
-                chances[start : start + len(x), self._model.classes_] = self._model.predict_proba(x)
+        for start in range(0, len(items), _CHUNK_ROWS):
+            x = self._index.rows.tree_inputs(items[start : start + _CHUNK_ROWS])
+            chances[start : start + len(x), self._model.classes_] = self._model.predict_proba(x)
         return chances

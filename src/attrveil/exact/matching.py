@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from attrveil.core.progress import progress
 
 _BLOCK_ROWS = 300
-_REFINEMENTS = (3, 20)  # the fewest and the most
+_REFINEMENTS = (1, 20)  # the fewest and the most
 _REFINED_ROWS = 150_000  # rows x refinements: a short file can afford more
 _SMALL_BLOCK_ROWS = 1_000
 _SAMPLE_ROWS = 1_000
