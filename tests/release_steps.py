@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from attrveil.exact.dealing import draw_key
+from attrveil.exact.permutation import draw_key
 from attrveil.workflows.release import _released
 from attrveil.workflows.release_scope import prepare
 from attrveil.workflows.release_source import read_source
@@ -32,7 +32,7 @@ def released_by(data, seed=0, **options):
     task = _task(source, seed)
     pool, labels = next(task.rows.pools()), task.labels
     permute = np.random.default_rng(seed).permutation
-    key = draw_key(labels.dealt, labels.strata, partial(task.rows.match, pool), permute)
+    key = draw_key(labels.permuted, labels.strata, partial(task.rows.match, pool), permute)
     return _released(source, task, SimpleNamespace(pool=pool, key=key), None)
 
 

@@ -8,7 +8,7 @@ from release_steps import orders, payroll, released_by, source_of
 import attrveil
 from attrveil.core.attribute import Attribute
 from attrveil.exact.columns import read_column, recognised
-from attrveil.exact.labelling import dealt_classes
+from attrveil.exact.permutation import permuted_classes
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_numbers_that_were_binned_unasked_are_dealt_one_by_one_if_rows_allow():
         "district", (amounts // 10).astype(int), tuple("abcd"), (9, 19, 29), amounts
     )
     unasked = Attribute(**vars(quarters) | {"binned_unasked": True})
-    assert dealt_classes(quarters)[1] == 4
-    codes, bins = dealt_classes(unasked)
+    assert permuted_classes(quarters)[1] == 4
+    codes, bins = permuted_classes(unasked)
     assert (len(set(codes)), bins) == (40, None)
-    assert dealt_classes(unasked.take(np.arange(400)))[1] == 4
+    assert permuted_classes(unasked.take(np.arange(400)))[1] == 4

@@ -8,7 +8,7 @@ from scipy.stats import linregress
 
 from attrveil.exact.columns import read_column
 from attrveil.exact.generator import Generator, Request, Schema, generate
-from attrveil.exact.strata import stratify
+from attrveil.exact.permutation import stratify
 
 N = 600
 
@@ -162,9 +162,9 @@ def test_vectors_of_people_alone_in_their_stratum_are_other_people_s():
     x = rng.normal(size=(N, 4)) + 4 * labels[["sex"]].to_numpy()
     task = task_of(labels, features=x, known="dose")
     assert task.terms.proved
-    slots = next(task.rows.pools()).slots
-    assert abs(np.corrcoef(slots[:, 0] - slots[:, 1], x[:, 0] - x[:, 1])[0, 1]) < 0.15
-    assert abs(np.corrcoef(slots[:, 0], labels.sex)[0, 1]) < 0.15
+    synthetic = next(task.rows.pools()).synthetic
+    assert abs(np.corrcoef(synthetic[:, 0] - synthetic[:, 1], x[:, 0] - x[:, 1])[0, 1]) < 0.15
+    assert abs(np.corrcoef(synthetic[:, 0], labels.sex)[0, 1]) < 0.15
 
 
 def test_of_a_known_amount_with_bins_only_the_bin_stays():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from release_steps import orders, payroll, task_of
 
-from attrveil.exact.judgement import FALSE_ALARMS
+from attrveil.exact.claims import FALSE_ALARMS
 from attrveil.exact.linkage import attack_pool
 from attrveil.exact.matching import match
 from attrveil.exact.task import Pool
@@ -13,15 +13,15 @@ from attrveil.exact.task import Pool
 
 def blended_pool(task):
     """As in version 0.2.0: a row's revealing cells are borrowed from close rows, a few each."""
-    rows, rng, slots = task.rows, np.random.default_rng(0), task.rows.items.copy()
+    rows, rng, synthetic = task.rows, np.random.default_rng(0), task.rows.items.copy()
     revealing, cells = np.argsort(-rows.powers)[:4], task.labels.cells
     for part in (revealing[turn::2] for turn in (1, 0)):
-        dealt, order = rng.permutation(cells), rng.permutation(len(slots))
+        permuted, order = rng.permutation(cells), rng.permutation(len(synthetic))
         donor = match(
-            rows.space, slots, rows.items, cells, dealt, order, avoid_own=True, refine=False
+            rows.space, synthetic, rows.items, cells, permuted, order, avoid_own=True, refine=False
         )
-        slots[:, part] = rows.items[donor][:, part]
-    return Pool("blended", slots)
+        synthetic[:, part] = rows.items[donor][:, part]
+    return Pool("blended", synthetic)
 
 
 def searches(task, pool):
@@ -43,9 +43,11 @@ def test_a_pool_of_real_cells_is_caught_and_the_generated_one_is_not(table):
 
 def test_amounts_that_were_only_jittered_are_found_by_the_nearest():
     task = task_of(payroll(1_000))
-    (j,), slots = task.rows.places(["salary"]), task.rows.items.copy()
-    slots[:, j] = np.minimum(slots[:, j] + 1, slots[:, j].max())  # the next code, never a real one
-    assert "salary" in searches(task, Pool("jittered", slots))[1]
+    (j,), synthetic = task.rows.places(["salary"]), task.rows.items.copy()
+    synthetic[:, j] = np.minimum(
+        synthetic[:, j] + 1, synthetic[:, j].max()
+    )  # the next code, never a real one
+    assert "salary" in searches(task, Pool("jittered", synthetic))[1]
 
 
 def test_the_search_sees_through_a_pool_that_copies_some_people():
@@ -53,9 +55,9 @@ def test_the_search_sees_through_a_pool_that_copies_some_people():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(2, size=(600, 12))).add_prefix("c")
     task = task_of(table.assign(sex=table.c0))
-    slots = task.rows.items.copy()
-    slots[300:, 0] = rng.permutation(slots[300:, 0])
-    found, caught = searches(task, Pool("half", slots))
+    synthetic = task.rows.items.copy()
+    synthetic[300:, 0] = rng.permutation(synthetic[300:, 0])
+    found, caught = searches(task, Pool("half", synthetic))
     assert found[0].knows == "all but c0"
     assert found[0].gain.low > 0.2
     assert "all but c0" in caught

@@ -14,8 +14,8 @@ from attrveil.auditing import trainer
 from attrveil.cli.main import app
 from attrveil.cli.summaries import summarise
 from attrveil.exact import procedure
-from attrveil.exact.dealing import draw_key
-from attrveil.exact.known_values import attack_known_values
+from attrveil.exact.permutation import draw_key
+from attrveil.exact.row_attacks import attack_known_values
 from attrveil.exact.table_rows import TableRows
 from attrveil.exact.task import Pool
 
@@ -193,7 +193,7 @@ def test_a_pool_of_the_raw_rows_is_not_cleared(monkeypatch, small_panel):
     assert (result.verdict, result.certificate) == ("exceeded", None)
     assert result.attacks.stand_ins[0].p_value > 0.01  # the proof itself still holds
     assert result.attacks.donors.copied_rows == result.attacks.donors.unique_rows > 600
-    assert "finds a person in the file" in result.reasons[0]
+    assert "finding a person in the file" in result.reasons[0]
 
 
 def test_fine_known_values_and_blank_labels_are_exact_and_their_cost_is_said(capsys):

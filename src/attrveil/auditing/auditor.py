@@ -31,7 +31,7 @@ from attrveil.auditing.problem import (
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.trainer import Trainer
-from attrveil.auditing.verdict import worst
+from attrveil.auditing.verdict import OwnClaims, worst
 from attrveil.core.attribute import cell_counts, combine
 from attrveil.core.dataset import Dataset
 from attrveil.core.errors import InputError
@@ -205,13 +205,15 @@ class Auditor:
         doubts: Sequence[Doubt] = (),
         certificates: Certificates | None = None,
         side_information: np.ndarray | None = None,
+        own_claims: OwnClaims | None = None,
     ) -> Findings:
+        """With `own_claims`, the caller also gives the reasons and the next steps."""
         settings, data = self.settings, self.data
         shared = list(doubts)
         shared += about_release(predicted.z) if predicted.z else []
         shared += [PAPERS_PROTOCOL] if budgets and settings.protocol == "paper" else []
         judged, assessed = self._view(
-            settings.view, predicted, shared, budgets, certificates, side_information
+            settings.view, predicted, shared, budgets, certificates, side_information, own_claims
         )
         is_overall = settings.view == "overall"
         # A release that was chosen on the test rows has no certificate but the ready-made ones.
@@ -220,6 +222,7 @@ class Auditor:
             "beyond_target" if is_overall else "overall", predicted, shared, {}, none, None
         )
         gaps = [each.sentence for each in self.plan.gaps]
+        assessed = assessed if own_claims is None else []
         said = explain(jsonable(assessed), gaps, jsonable(settings), len(self.split.test))
         warnings = [*judged.doubts, *self.plan.warnings, *said.warnings]
         prefix = "Beyond-target" if is_overall else "Overall"
@@ -257,6 +260,7 @@ class Auditor:
         budgets: Mapping[str, float],
         certificates: Certificates | None,
         side_information: np.ndarray | None,
+        own_claims: OwnClaims | None = None,
     ) -> tuple[View, list[Assessment]]:
         if name in self.plan.undefined:
             return View(doubts=(self.plan.undefined[name],)), []
@@ -279,7 +283,11 @@ class Auditor:
                 certificates,
                 side_information,
             )
-            if found := attack.assess(shared) if key.role == "hide" else attack.inside_bins():
+            if (
+                found := attack.assess(shared, own_claims)
+                if key.role == "hide"
+                else attack.inside_bins()
+            ):
                 assessed.append(found)
         return measures.make_view(kept, [(a.finding, a.leakage) for a in assessed]), assessed
 

@@ -23,7 +23,7 @@ from attrveil.auditing.problem import ProblemKey
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.trainer import Trainer
-from attrveil.auditing.verdict import Claim, claims, judge, worst
+from attrveil.auditing.verdict import Claim, OwnClaims, claims, judge, verdict_of
 from attrveil.core.attribute import BLANK, combine
 from attrveil.core.cells import is_missing_word
 from attrveil.core.dataset import Dataset, Gap
@@ -59,7 +59,7 @@ class Attack:
     ready_made: Certificates | None = None
     side_information: np.ndarray | None = None
 
-    def assess(self, shared: Sequence[Doubt]) -> Assessment:
+    def assess(self, shared: Sequence[Doubt], own_claims: OwnClaims | None = None) -> Assessment:
         """`shared` are the doubts about the whole release."""
         settings = self.trainer.settings
         pooled = self._pooled_predictions()
@@ -70,14 +70,23 @@ class Attack:
         if not found or proved:
             found += self._doubts_about_room(held[0])
         standing = tuple(each for each in found if each.binds_certificate or not proved)
-        verdict = worst(judge(self.budget, *each[1:], bool(standing)) for each in held)
+        leakage = measures.share_of_baseline(self._best, self.baseline, finding.chance)
+        if own_claims is not None:
+            held = own_claims(replace(finding, doubts=tuple(map(str, standing))))
+            verdict = verdict_of(held, self.budget)
+            proof = held[0].certificate if verdict == "certified" else None
+            said = tuple(doubt for each in held for doubt in each.doubts)
+            return Assessment(
+                replace(finding, verdict=verdict, certificate=proof, doubts=said), leakage
+            )
+        verdict = verdict_of(held, self.budget, bool(standing))
         return Assessment(
             replace(finding, verdict=verdict, doubts=tuple(map(str, standing))),
-            measures.share_of_baseline(self._best, self.baseline, finding.chance),
+            leakage,
             standing,
             tuple(each for each in found if each not in standing),
             self._shortcuts(),
-            tuple(each for each in held if judge(self.budget, *each[1:], False) == verdict),
+            tuple(each for each in held if verdict_of([each], self.budget) == verdict),
         )
 
     def inside_bins(self) -> Assessment | None:

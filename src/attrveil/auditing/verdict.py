@@ -1,6 +1,6 @@
 """The one place that decides whether a budget holds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from attrveil.auditing.certificate import Certificate
@@ -16,9 +16,14 @@ class Claim(NamedTuple):
     subject: str
     advantage: Estimate
     certificate: Certificate | None
+    doubts: tuple[str, ...] = ()  # of its own; any one keeps it from passing
 
     def proved(self, budget: float | None) -> bool:
         return judge(budget, self.advantage, self.certificate, False) == "certified"
+
+
+# Gives the claims of a release that has a proof or attacks of its own, from the audit's finding.
+OwnClaims = Callable[[HiddenFinding], list[Claim]]
 
 
 def claims(found: HiddenFinding, covers_pooling: bool, covers_each_class: bool) -> list[Claim]:
@@ -30,6 +35,16 @@ def claims(found: HiddenFinding, covers_pooling: bool, covers_each_class: bool) 
     if covers_each_class and (one := found.worst_class):
         held.append(Claim(f"the worst class of {found.name}", one.advantage, one.certificate))
     return held
+
+
+def verdict_of(
+    held: Iterable[Claim], budget: float | None, in_doubt: bool = False
+) -> Verdict | None:
+    """Of every command, for one hidden attribute."""
+    return worst(
+        judge(budget, each.advantage, each.certificate, in_doubt or bool(each.doubts))
+        for each in held
+    )
 
 
 def judge(

@@ -1,1 +1,1 @@
-"""An exact release: a fixed pool of slots, a secret deal of the hidden labels, and a matching."""
+"""An exact release: a pool of synthetic rows, a secret permutation of the labels, a matching."""

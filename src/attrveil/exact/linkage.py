@@ -21,7 +21,7 @@ from attrveil.core.seeds import child_rng
 from attrveil.core.split import deal
 from attrveil.core.threads import without_spinning
 from attrveil.exact.association import agreement_by_chance
-from attrveil.exact.gain import Gain, Sample, compare
+from attrveil.exact.attackers import AttackedPeople, Gain, compare
 from attrveil.exact.matching import members, nearest
 from attrveil.exact.table_rows import TableRows
 from attrveil.exact.task import Labels, Pool, Rows
@@ -59,9 +59,9 @@ class Found(NamedTuple):
         return [exact, closest, said[:, :4].mean(1), said.mean(1)]
 
 
-def attack_pool(rows: Rows, pool: Pool, labels: Labels, sample: Sample) -> LinkageAttack:
-    # In the pool's own order, a tie would go to the slot in an earlier row's stratum.
-    file = pool.slots[child_rng(sample.seed, "file").permutation(len(pool.slots))]
+def attack_pool(rows: Rows, pool: Pool, labels: Labels, sample: AttackedPeople) -> LinkageAttack:
+    # In the pool's own order, a tie would go to an earlier row's stratum.
+    file = pool.synthetic[child_rng(sample.seed, "file").permutation(len(pool.synthetic))]
     if isinstance(rows, TableRows):
         with without_spinning("openmp"):
             searches = [g for each in labels.hide for g in _search_table(rows, file, each, sample)]
@@ -74,10 +74,10 @@ def attack_pool(rows: Rows, pool: Pool, labels: Labels, sample: Sample) -> Linka
 
 def count_copies(rows: Rows, pool: Pool, people: np.ndarray) -> tuple[int, int]:
     """The people with a row that no one else shares, and those of them with it in the pool."""
-    true_rows, slots = (_hashes(each) for each in (rows.items, pool.slots))
+    true_rows, synthetic = (_hashes(each) for each in (rows.items, pool.synthetic))
     held = pd.DataFrame({"row": true_rows, "person": people}).drop_duplicates()
     own = held[~held.row.duplicated(keep=False)]
-    return own.person.nunique(), own.person[own.row.isin(slots)].nunique()
+    return own.person.nunique(), own.person[own.row.isin(synthetic)].nunique()
 
 
 def _hashes(items: np.ndarray) -> pd.Series:
@@ -85,7 +85,7 @@ def _hashes(items: np.ndarray) -> pd.Series:
 
 
 def _search_vectors(
-    rows: VectorRows, file: np.ndarray, labels: Labels, sample: Sample
+    rows: VectorRows, file: np.ndarray, labels: Labels, sample: AttackedPeople
 ) -> Iterator[Gain]:
     people = rows.items[sample.rows]
     for name, seen, rest in rows.lookups():
@@ -123,7 +123,7 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
 
 
 def _search_table(
-    rows: TableRows, file: np.ndarray, hidden: Attribute, sample: Sample
+    rows: TableRows, file: np.ndarray, hidden: Attribute, sample: AttackedPeople
 ) -> Iterator[Gain]:
     """Each fold of people is attacked with what the other folds teach.
 
@@ -158,7 +158,7 @@ def _search_table(
             advance(1)
 
 
-def _attacked_rows(hidden: Attribute, sample: Sample) -> np.ndarray:
+def _attacked_rows(hidden: Attribute, sample: AttackedPeople) -> np.ndarray:
     rng = child_rng(sample.seed, "linkage")
     rows = rng.permutation(sample.rows[hidden.codes[sample.rows] != MISSING])
     if len(rows) <= _ATTACKED_ROWS:

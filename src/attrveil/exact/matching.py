@@ -1,4 +1,4 @@
-"""One-to-one matching of rows to slots, as close as optimal transport can make it.
+"""One-to-one matching of real rows to synthetic ones, as close as optimal transport can make it.
 
 A large problem is halved until its blocks are small enough to solve exactly, so time grows in step
 with the rows. Blocks that cut across the first ones then mend what the halving parted.
@@ -24,7 +24,7 @@ _SAMPLE_ROWS = 1_000
 _CHUNK_ROWS = 20_000
 _MAX_THREADS = 8
 
-Block = tuple[np.ndarray, np.ndarray]  # equally many row numbers and slot numbers
+Block = tuple[np.ndarray, np.ndarray]  # equally many real and synthetic rows
 
 
 class Space(Protocol):
@@ -32,52 +32,56 @@ class Space(Protocol):
 
     @property
     def search_rows(self) -> int:
-        """How many slots a search can afford to compare with each query."""
+        """How many rows a search can afford to compare with each query."""
 
     def coordinates(self, items: np.ndarray) -> np.ndarray:
         """Points whose squared distances are near `cost`."""
 
-    def cost(self, rows: np.ndarray, slots: np.ndarray) -> np.ndarray: ...
+    def cost(self, rows: np.ndarray, synthetic: np.ndarray) -> np.ndarray: ...
 
 
 def match(
     space: Space,
     rows: np.ndarray,
-    slots: np.ndarray,
+    synthetic: np.ndarray,
     row_cells: np.ndarray,
-    slot_cells: np.ndarray,
+    synthetic_cells: np.ndarray,
     order: np.ndarray,
     *,
     avoid_own: bool = False,
     block_rows: int = _BLOCK_ROWS,
     refine: bool = True,
-    label: str = "Matching rows to slots",
+    label: str = "Matching real rows to synthetic ones",
 ) -> np.ndarray:
-    """Each row's slot, from its own cell. Rows come to the solver in `order`, which settles ties.
+    """Each row's match, from its own cell. Rows come to the solver in `order`, which settles ties.
 
-    With `avoid_own`, row i takes slot i only if it must.
+    With `avoid_own`, row i is matched to row i only if it must.
     """
 
     def solve(block: Block) -> Block:
         if len(block[0]) == 1:
             return block
-        cost = space.cost(rows[block[0]], slots[block[1]]).astype(np.float64)
+        cost = space.cost(rows[block[0]], synthetic[block[1]]).astype(np.float64)
         if avoid_own:
             cost[block[0][:, None] == block[1]] = 4 * cost.max() + 1
         return block[0], block[1][assign(cost)]
 
     by_cell = (order[each] for each in members(row_cells[order]))
-    wholes: list[Block] = list(zip(by_cell, members(slot_cells), strict=True))
+    wholes: list[Block] = list(zip(by_cell, members(synthetic_cells), strict=True))
     refinements = refine * int(np.clip(_REFINED_ROWS // len(rows), *_REFINEMENTS))
     large = [each for each, _ in wholes if len(each) > block_rows]
-    slot_of_row, rng = np.empty(len(rows), dtype=np.int64), np.random.default_rng(0)
+    match_of_row, rng = np.empty(len(rows), dtype=np.int64), np.random.default_rng(0)
 
     def rounds() -> Iterator[Iterator[Block]]:
-        yield (part for each in wholes for part in _halved(space, rows, slots, each, block_rows))
+        yield (
+            part for each in wholes for part in _halved(space, rows, synthetic, each, block_rows)
+        )
         for _ in range(refinements):
-            pairs = [(each, slot_of_row[each]) for each in large]
+            pairs = [(each, match_of_row[each]) for each in large]
             yield (
-                b for each in pairs for b in _regrouped(space, rows, slots, each, block_rows, rng)
+                b
+                for each in pairs
+                for b in _regrouped(space, rows, synthetic, each, block_rows, rng)
             )
 
     total = len(rows) + refinements * sum(map(len, large))
@@ -86,22 +90,22 @@ def match(
         with progress(label, total) as advance, threadpool_limits(1):
             for blocks in rounds():
                 for matched, found in threads.map(solve, blocks):
-                    slot_of_row[matched] = found
+                    match_of_row[matched] = found
                     advance(len(matched))
     finally:
         threads.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for every block
-    return slot_of_row
+    return match_of_row
 
 
-def nearest(space: Space, queries: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """Each query's closest slot. A long file is searched in halves, which keeps exact matches."""
+def nearest(space: Space, queries: np.ndarray, synthetic: np.ndarray) -> np.ndarray:
+    """Each query's closest row. A long file is searched in halves, which keeps exact matches."""
     found = np.empty(len(queries), dtype=np.int64)
-    pending = [(np.arange(len(queries)), np.arange(len(slots)))]
+    pending = [(np.arange(len(queries)), np.arange(len(synthetic)))]
     while pending:
         asked, among = pending.pop()
         if len(among) > space.search_rows and len(asked):
-            direction = _widest(space, slots[among[:: 1 + len(among) // _SAMPLE_ROWS]])
-            places = project(space, slots, among, direction)
+            direction = _widest(space, synthetic[among[:: 1 + len(among) // _SAMPLE_ROWS]])
+            places = project(space, synthetic, among, direction)
             cut = (
                 np.median(places) + 1e-3 * places.std()
             )  # clear of ties, which rounding would part
@@ -114,7 +118,7 @@ def nearest(space: Space, queries: np.ndarray, slots: np.ndarray) -> np.ndarray:
                 continue
         step = 1 + 4_000_000 // len(among)
         for chunk in (asked[start : start + step] for start in range(0, len(asked), step)):
-            found[chunk] = among[space.cost(queries[chunk], slots[among]).argmin(1)]
+            found[chunk] = among[space.cost(queries[chunk], synthetic[among]).argmin(1)]
     return found
 
 
@@ -155,28 +159,30 @@ def project(space: Space, items: np.ndarray, which: np.ndarray, onto: np.ndarray
 
 
 def _halved(
-    space: Space, rows: np.ndarray, slots: np.ndarray, block: Block, most: int
+    space: Space, rows: np.ndarray, synthetic: np.ndarray, block: Block, most: int
 ) -> Iterator[Block]:
-    """Cut rows and slots at the same rank along the direction in which they spread most."""
+    """Cut both sides at the same rank along the direction in which they spread most."""
     n = len(block[0])
     if n <= most:
         yield block
         return
     step = 1 + n // _SAMPLE_ROWS
-    direction = _widest(space, np.concatenate([rows[block[0][::step]], slots[block[1][::step]]]))
-    row_order, slot_order = (
+    direction = _widest(
+        space, np.concatenate([rows[block[0][::step]], synthetic[block[1][::step]]])
+    )
+    row_order, synthetic_order = (
         which[np.argsort(project(space, items, which, direction), kind="stable")]
-        for items, which in zip((rows, slots), block, strict=True)
+        for items, which in zip((rows, synthetic), block, strict=True)
     )
     cut = _cut(n, most)
     for half in (slice(cut), slice(cut, None)):
-        yield from _halved(space, rows, slots, (row_order[half], slot_order[half]), most)
+        yield from _halved(space, rows, synthetic, (row_order[half], synthetic_order[half]), most)
 
 
 def _regrouped(
     space: Space,
     rows: np.ndarray,
-    slots: np.ndarray,
+    synthetic: np.ndarray,
     pairs: Block,
     most: int,
     rng: np.random.Generator,
@@ -186,7 +192,7 @@ def _regrouped(
     width = space.coordinates(rows[:1]).shape[1]
     directions = rng.normal(size=(width, n.bit_length())).astype(np.float32)
     places = project(space, rows, pairs[0], directions) + project(
-        space, slots, pairs[1], directions
+        space, synthetic, pairs[1], directions
     )
     pending = [(np.arange(n), 0)]
     while pending:

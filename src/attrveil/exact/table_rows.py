@@ -1,5 +1,6 @@
 """A table's part in an exact release: its generated pool, and what makes a match close."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -12,10 +13,12 @@ from attrveil.core.threads import without_spinning
 from attrveil.exact.association import revealing_power
 from attrveil.exact.columns import Column, column_of_amounts, one_row_each
 from attrveil.exact.generator import PoolNotes, Request, generate, pool_notes
-from attrveil.exact.matching import match
-from attrveil.exact.table_space import TableSpace
+from attrveil.exact.matching import match, squared_distances
 from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
 
+_WORDS = 24  # of one column that get a coordinate each; rarer ones still count as changed
+_CHANGED_AMOUNT = 0.8  # what any change to an amount costs, beside the cost of its size
+_RANK_SCALE = 1.5
 LEVELS = 10  # of a column, wherever it is tabulated
 _SCORE_WEIGHT = 60.0  # a change of a twelfth in the kept score's rank costs about one changed cell
 _KEPT_WEIGHT = 3.0
@@ -24,6 +27,66 @@ _COPY_POWER = 0.95
 _UNTESTED_LEAK = 0.04  # the advantage that the untested terms of a kept column's model may give
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1_500_000
 _CHUNK_ROWS = 100_000
+
+
+class TableSpace:
+    """Items are rows of codes. A changed word costs 1, and so, about, does a changed amount."""
+
+    search_rows = 6_000
+
+    def __init__(self, columns: Sequence[Column], scores: int = 0) -> None:
+        """The last `scores` columns are a model's scores, in which only the distance counts."""
+        self._ranks = [(_RANK_SCALE * each.ranks()).astype(np.float32) for each in columns]
+        self._levels = [_word_levels(each) for each in columns]
+        self._is_amount = [len(each.amounts) > 0 for each in columns]
+        self._prices = np.where(self._is_amount, _CHANGED_AMOUNT, 1)
+        self._prices[len(columns) - scores :] = 0
+        self._weights = np.ones(len(columns))
+
+    def weighted(self, weights: np.ndarray) -> "TableSpace":
+        """A column of weight 0 is not seen at all."""
+        space = copy.copy(self)
+        space._weights = weights
+        return space
+
+    def only(self, places: Sequence[int] | np.ndarray) -> "TableSpace":
+        return self.weighted(np.isin(np.arange(len(self._weights)), places).astype(float))
+
+    def coordinates(self, items: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(self._weights)
+        widths = [int(self._levels[j].max()) + 1 for j in used]
+        words = np.zeros((len(items), sum(widths) + 1), dtype=np.float32)
+        start, rows = 0, np.arange(len(items))
+        for j, width in zip(used, widths, strict=True):
+            if width:
+                level = self._levels[j][items[:, j]]
+                words[rows, np.where(level < 0, -1, start + level)] = np.sqrt(self._weights[j] / 2)
+            start += width
+        return np.hstack([words[:, :-1], self._scaled_ranks(items)])
+
+    def cost(self, rows: np.ndarray, synthetic: np.ndarray) -> np.ndarray:
+        cost = squared_distances(self._scaled_ranks(rows), self._scaled_ranks(synthetic))
+        prices = self._weights * self._prices
+        for price in np.unique(prices[prices > 0]):
+            changes = np.zeros(cost.shape, dtype=np.uint8 if len(prices) < 256 else np.uint16)
+            for j in np.flatnonzero(prices == price):
+                changes += rows[:, j, None] != np.ascontiguousarray(synthetic[:, j])
+            cost += changes * np.float32(price)
+        return cost
+
+    def _scaled_ranks(self, items: np.ndarray) -> np.ndarray:
+        amounts = np.flatnonzero(self._weights * self._is_amount)
+        ranks = np.empty((len(items), len(amounts)), dtype=np.float32)
+        for place, j in enumerate(amounts):
+            ranks[:, place] = self._ranks[j][items[:, j]] * np.sqrt(self._weights[j])
+        return ranks
+
+
+def _word_levels(column: Column) -> np.ndarray:
+    """Each code's coordinate, or -1 for an amount."""
+    n_amounts = len(column.amounts)
+    words = column.levels(_WORDS)[n_amounts:]
+    return np.concatenate([np.full(n_amounts, -1), words - words.min(initial=2**30)])
 
 
 class TableRows:
@@ -81,10 +144,12 @@ class TableRows:
         by_stratum = np.argsort(labels.strata, kind="stable")
         table, schema = generate(request, labels.folds, by_stratum, child_rng(seed, "pool"))
         wider = [column.including(cells) for column, cells in zip(columns, table, strict=False)]
-        synthetic = [column.encode(cells) for column, cells in zip(wider, table, strict=False)]
+        codes = [column.encode(cells) for column, cells in zip(wider, table, strict=False)]
         unchanged = [each.name for each in known if each in columns]
-        slots = np.column_stack(synthetic).astype(np.int32)
-        return cls(wider, slots, labels, unchanged, seed, pool_notes(schema, table, len(columns)))
+        synthetic = np.column_stack(codes).astype(np.int32)
+        return cls(
+            wider, synthetic, labels, unchanged, seed, pool_notes(schema, table, len(columns))
+        )
 
     def places(self, names: Sequence[str]) -> list[int]:
         return [j for j, each in enumerate(self.columns) if each.name in names]
@@ -107,7 +172,7 @@ class TableRows:
         yield self.pool
 
     def match(
-        self, pool: Pool, row_cells: np.ndarray, slot_cells: np.ndarray, order: np.ndarray
+        self, pool: Pool, row_cells: np.ndarray, synthetic_cells: np.ndarray, order: np.ndarray
     ) -> np.ndarray:
         scores, n = self._scores, len(self.items)
         weights = np.ones(len(self.columns) + len(scores))
@@ -115,11 +180,11 @@ class TableRows:
         weights[len(self.columns) :] = _SCORE_WEIGHT / max(1, len(scores))
         space = TableSpace([*self.columns, *scores], len(scores)).weighted(weights)
         rows = np.column_stack([self.items, *(each.codes[:n] for each in scores)])
-        slots = np.column_stack([pool.slots, *(each.codes[n:] for each in scores)])
-        return match(space, rows, slots, row_cells, slot_cells, order)
+        synthetic = np.column_stack([pool.synthetic, *(each.codes[n:] for each in scores)])
+        return match(space, rows, synthetic, row_cells, synthetic_cells, order)
 
     def kept_classes(self, kept: Attribute, items: np.ndarray) -> np.ndarray:
-        """The class that these rows or slots hold in a kept column."""
+        """The class that these real or synthetic rows hold in a kept column."""
         (j,) = self.places([kept.name])
         column, of_code = self.columns[j], np.full(self.columns[j].n_codes, MISSING)
         of_code[column.codes] = kept.codes
@@ -156,9 +221,9 @@ class TableRows:
 
     @cached_property
     def _scores(self) -> list[Column]:
-        """Predictions of the kept columns from the others: for each row, and then each slot."""
+        """Predictions of the kept columns from the others: for the real rows, then the pool."""
         others = np.setdiff1d(np.arange(len(self.columns)), self.kept)
-        items, scores = np.concatenate([self.items, self.pool.slots]), []
+        items, scores = np.concatenate([self.items, self.pool.synthetic]), []
         x = self.tree_inputs(items)[:, others]
         taught = np.concatenate([self.sample, len(self.items) + self.sample])
         for j in self.kept:

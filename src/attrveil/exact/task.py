@@ -15,32 +15,32 @@ MOST_AMOUNTS = 12
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    dealt: np.ndarray  # every row's class, however rare or blank: all hidden attributes together
+    permuted: np.ndarray  # every row's class, however rare or blank: all hidden attributes together
     hide: tuple[Attribute, ...]  # as they are attacked; a class too rare to score is MISSING
     keep: tuple[Attribute, ...]  # every row has a class
     strata: np.ndarray
-    folds: np.ndarray  # a small stratum's slots are learnt without its fold; a large one has -1
+    folds: np.ndarray  # a small stratum's pool is learnt without its fold; a large one has -1
     groups: np.ndarray | None = None
 
     @cached_property
     def people(self) -> np.ndarray:
-        return np.arange(len(self.dealt)) if self.groups is None else self.groups
+        return np.arange(len(self.permuted)) if self.groups is None else self.groups
 
     @cached_property
     def cells(self) -> np.ndarray:
-        return combinations(self.strata, self.dealt)
+        return combinations(self.strata, self.permuted)
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """The slots. Slot i is in the stratum of row i, and is otherwise tied to nobody."""
+    """Synthetic row i is in the stratum of real row i, and is otherwise tied to nobody."""
 
     name: str
-    slots: np.ndarray
+    synthetic: np.ndarray
 
 
 class Rows(Protocol):
-    """A table or vectors. Its `items` and a pool's slots have the same form."""
+    """A table or vectors. Its `items` and a pool's rows have the same form."""
 
     items: np.ndarray
     attackers: tuple[str, ...]  # the members of the audit's panel that suit it best
@@ -49,7 +49,7 @@ class Rows(Protocol):
         """The closest to the rows first."""
 
     def match(
-        self, pool: Pool, row_cells: np.ndarray, slot_cells: np.ndarray, order: np.ndarray
+        self, pool: Pool, row_cells: np.ndarray, synthetic_cells: np.ndarray, order: np.ndarray
     ) -> np.ndarray: ...
 
     def features(self, items: np.ndarray, with_kept: bool = True) -> np.ndarray:

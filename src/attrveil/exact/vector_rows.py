@@ -1,4 +1,4 @@
-"""Vectors' part in an exact release. A slot is the mean of close rows from different classes."""
+"""Vectors' part in an exact release. A synthetic one is a mean of close ones across classes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,11 +9,11 @@ from scipy import sparse
 from attrveil.core.attribute import combine
 from attrveil.core.seeds import child_rng
 from attrveil.exact.association import combinations, revealing_power
-from attrveil.exact.dealing import deal
 from attrveil.exact.matching import match, members, squared_distances
+from attrveil.exact.permutation import permute_within
 from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
 
-_DONORS = (2, 5)  # of a slot, in each pool
+_DONORS = (2, 5)  # real vectors behind a synthetic one, in each pool
 _KEPT_SHARE = 0.2  # of the total variance, added along the kept classes' directions
 _MOST_KEPT_DIRECTIONS, _MOST_DIRECTIONS = 8, 512
 _BLOCK_CELLS = 100_000_000  # rows in all x rows in a block: small files are matched whole
@@ -30,8 +30,8 @@ class VectorSpace:
     def coordinates(self, items: np.ndarray) -> np.ndarray:
         return items @ self.directions
 
-    def cost(self, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        return squared_distances(self.coordinates(rows), self.coordinates(slots))
+    def cost(self, rows: np.ndarray, synthetic: np.ndarray) -> np.ndarray:
+        return squared_distances(self.coordinates(rows), self.coordinates(synthetic))
 
 
 class VectorRows:
@@ -63,14 +63,14 @@ class VectorRows:
             yield Pool(f"mean of {n_donors}", self._borrowed(self._blended(n_donors, rng)))
 
     def match(
-        self, pool: Pool, row_cells: np.ndarray, slot_cells: np.ndarray, order: np.ndarray
+        self, pool: Pool, row_cells: np.ndarray, synthetic_cells: np.ndarray, order: np.ndarray
     ) -> np.ndarray:
         return match(
             self.space,
             self.items,
-            pool.slots,
+            pool.synthetic,
             row_cells,
-            slot_cells,
+            synthetic_cells,
             order,
             block_rows=self.block_rows,
             refine=False,
@@ -117,10 +117,10 @@ class VectorRows:
         directions = _class_directions(sample, kept.codes[self.sample], kept.n_classes)
         return [self.principal @ directions.astype(np.float32)]
 
-    def _borrowed(self, slots: np.ndarray) -> np.ndarray:
-        """A small stratum's slots come from outside its fold, in the order of the known values."""
+    def _borrowed(self, synthetic: np.ndarray) -> np.ndarray:
+        """A small stratum's vectors come from outside its fold, in order of the known values."""
         folds, by_stratum = self.labels.folds, np.argsort(self.labels.strata, kind="stable")
-        lender = np.arange(len(slots))
+        lender = np.arange(len(synthetic))
         for fold in range(folds.max() + 1):
             inside = by_stratum[folds[by_stratum] == fold]
             outside = by_stratum[folds[by_stratum] != fold]
@@ -129,7 +129,7 @@ class VectorRows:
             outside = child_rng(self.seed, "lenders").permutation(outside)
             outside = outside[np.argsort(self.labels.strata[outside], kind="stable")]
             lender[inside] = outside[np.arange(len(inside)) * len(outside) // len(inside)]
-        return slots[lender] if folds.max() >= 0 else slots
+        return synthetic[lender] if folds.max() >= 0 else synthetic
 
     def _blended(self, n_donors: int, rng: np.random.Generator) -> np.ndarray:
         aligned, cells = self._aligned(rng), self.blending.cells
@@ -157,7 +157,7 @@ class VectorRows:
     def _classes_across(self, turn: float, rng: np.random.Generator) -> np.ndarray:
         """Seat a stratum's rows round a table by class; each gets the cell `turn` of the way round.
 
-        A slot's donors then have the stratum's mix of classes, as nearly as their number allows.
+        A mean's donors then have the stratum's mix of classes, as nearly as their number allows.
         """
         cells, across = self.blending.cells, np.empty_like(self.blending.cells)
         for rows in members(self.blending.strata):
@@ -173,7 +173,7 @@ class VectorRows:
         leans towards, the other half would lean away from.
         """
         labels = self.blending
-        shuffled = deal(labels.cells, labels.strata, rng.permutation)
+        shuffled = permute_within(labels.cells, labels.strata, rng.permutation)
         return (
             self.items
             + (_means(self.items, shuffled) - _means(self.items, labels.cells))[labels.cells]

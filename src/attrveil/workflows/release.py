@@ -18,19 +18,16 @@ from attrveil.core.jsonable import NOT_IN_JSON
 from attrveil.core.progress import progress
 from attrveil.core.threads import without_spinning
 from attrveil.data.options import Names, SourceOptions
-from attrveil.exact.fidelity import TableFidelity, table_fidelity
 from attrveil.exact.procedure import Attacks, Outcome, Task, release_exactly
 from attrveil.exact.table_rows import TableRows
-from attrveil.exact.utility import KeptUtility, kept_utility
+from attrveil.exact.utility import KeptUtility, TableFidelity, kept_utility, table_fidelity
 from attrveil.exact.vector_rows import VectorRows
 from attrveil.nn.device import resolve_device
-from attrveil.workflows.options import Budget, budgets_by_name, one_of
+from attrveil.workflows.options import DEFAULT_BUDGET, Budget, budgets_by_name, value_of
 from attrveil.workflows.release_files import Released, check_formats, check_key_column
 from attrveil.workflows.release_scope import Scope, against, next_steps, not_covered, prepare
 from attrveil.workflows.release_source import Source, read_source
 from attrveil.workflows.result import Result, Run, describe_run
-
-DEFAULT_BUDGET = 0.05
 
 FilePath = str | PathLike[str]
 
@@ -105,9 +102,9 @@ def release(
     """
     check_file_targets([out, keys], overwrite, {"data": data, **options})
     check_formats(_path(out), _path(keys), is_array=True)
-    view_name = one_of("view", view, ("overall", "beyond_target"))
+    view_name = value_of("view", {"view": view})
     roles = {"hide": hide, "keep": keep, "known": known, "carry": carry}
-    repeated = one_of("repeats", repeats, ("auto", "copies", "people"))
+    repeated = value_of("repeats", {"repeats": repeats})
     source = read_source(data, roles, view_name == "beyond_target", options, repeated)
     check_formats(_path(out), _path(keys), is_array=source.vectors is not None)
     check_key_column(source, key_column)
@@ -159,9 +156,9 @@ def _path(name: FilePath | None) -> Path | None:
 def _released(source: Source, task: Task, outcome: Outcome, key_column: str | None) -> Released:
     pool, key = outcome.pool, outcome.key
     if isinstance(rows := task.rows, TableRows):
-        drawn = {each.name: (each, pool.slots[:, j]) for j, each in enumerate(rows.columns)}
+        drawn = {each.name: (each, pool.synthetic[:, j]) for j, each in enumerate(rows.columns)}
         return Released(source, key, drawn, None, key_column)
-    vectors = cast(VectorRows, rows).as_given(pool.slots[key.slot_of_row[key.row_at]])
+    vectors = cast(VectorRows, rows).as_given(pool.synthetic[key.match_of_row[key.row_at]])
     return Released(source, key, {}, vectors, None)
 
 
@@ -172,7 +169,7 @@ def _measure(
     table = vectors = None
     with progress("Measuring what the recipient gets", 1 + len(task.scored_keep)) as advance:
         if isinstance(rows, TableRows):
-            table = table_fidelity(rows, outcome.pool.slots[key.slot_of_row])
+            table = table_fidelity(rows, outcome.pool.synthetic[key.match_of_row])
         elif released.vectors is not None and released.source.vectors is not None:
             before = released.source.vectors[sample.rows]
             after = released.vectors[key.released_row[sample.rows]]
@@ -183,7 +180,7 @@ def _measure(
         utility = []
         for kept in task.scored_keep:
             advance(1)
-            utility.append(kept_utility(rows, outcome.pool, key.slot_of_row, kept, sample))
+            utility.append(kept_utility(rows, outcome.pool, key.match_of_row, kept, sample))
     return table, vectors, tuple(utility)
 
 

@@ -14,7 +14,7 @@ from attrveil.core.atomic import atomic_file
 from attrveil.core.errors import InputError
 from attrveil.data.sink import write_rows
 from attrveil.exact.columns import Column
-from attrveil.exact.dealing import Key
+from attrveil.exact.permutation import Key
 from attrveil.exact.spelling import cells_of, own_values_only
 from attrveil.workflows.release_source import Source
 
@@ -41,7 +41,7 @@ def check_key_column(source: Source, name: str | None) -> None:
 class Released:
     source: Source
     key: Key
-    drawn: Mapping[str, tuple[Column, np.ndarray]]  # of a table: each column's codes, by slot
+    drawn: Mapping[str, tuple[Column, np.ndarray]]  # of a table: each column's codes in the pool
     vectors: np.ndarray | None
     key_column: str | None
 
@@ -89,17 +89,17 @@ class Released:
 
     @cached_property
     def _copied_rows(self) -> dict[str, np.ndarray]:
-        """A carried cell stays with its person. A known one belongs to the slot, however spelt."""
+        """A carried cell stays with its person. A known one's spelling belongs to the pool."""
         row_at, source = self.key.row_at, self.source
         known = [name for name in source.known if name not in source.bin_edges]
-        slot_at = self.key.slot_of_row[row_at]
-        return dict.fromkeys(known, slot_at) | dict.fromkeys(source.carry, row_at)
+        match_at = self.key.match_of_row[row_at]
+        return dict.fromkeys(known, match_at) | dict.fromkeys(source.carry, row_at)
 
     @cached_property
     def _codes(self) -> dict[str, tuple[Column, np.ndarray]]:
         """Of the released rows, in the order of the table's columns."""
-        slot_at, own = self.key.slot_of_row[self.key.row_at], self.source.columns
-        found = {name: (column, codes[slot_at]) for name, (column, codes) in self.drawn.items()}
+        match_at, own = self.key.match_of_row[self.key.row_at], self.source.columns
+        found = {name: (column, codes[match_at]) for name, (column, codes) in self.drawn.items()}
         found |= {n: (own[n], own[n].codes[rows]) for n, rows in self._copied_rows.items()}
         return {name: found[name] for name in self.source.cells if name in found}
 

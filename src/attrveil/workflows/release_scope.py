@@ -13,19 +13,22 @@ from attrveil.core.attribute import Attribute
 from attrveil.core.column_names import listed
 from attrveil.core.seeds import child_rng
 from attrveil.exact.association import combinations
+from attrveil.exact.attackers import AttackedPeople, sample_people, sampling_error, scorable
+from attrveil.exact.claims import Terms
 from attrveil.exact.columns import MIN_PEOPLE, OTHER, Column, count_people
-from attrveil.exact.gain import Sample
-from attrveil.exact.judgement import Terms, luck_band
-from attrveil.exact.labelling import dealt_classes, sample_people, scorable
+from attrveil.exact.permutation import (
+    LARGE_FOR_TABLES,
+    LARGE_FOR_VECTORS,
+    permuted_classes,
+    stratify,
+)
 from attrveil.exact.procedure import Task
-from attrveil.exact.strata import LARGE_FOR_TABLES, LARGE_FOR_VECTORS, stratify
-from attrveil.exact.table_rows import TableRows
-from attrveil.exact.table_space import TableSpace
+from attrveil.exact.table_rows import TableRows, TableSpace
 from attrveil.exact.task import Labels, Rows
 from attrveil.exact.vector_rows import VectorRows
 from attrveil.workflows.release_source import Source
 
-_POORLY_MATCHED = 20  # people of a class; with fewer, the slots that it is dealt are far apart
+_POORLY_MATCHED = 20  # people of a class; with fewer, its synthetic rows are far apart
 _SEARCHABLE = 100  # people of a class; with fewer, even a gain of 0.3 on it can pass for luck
 _SHOWN_GAIN = 2  # times the band of luck: what a search must gain to be told from luck
 
@@ -33,7 +36,7 @@ _SHOWN_GAIN = 2  # times the band of luck: what a search must gain to be told fr
 @dataclass(frozen=True)
 class HiddenScope:
     name: str
-    luck: float  # a blind guess on the whole file stays within this advantage in 19 deals of 20
+    luck: float  # a blind guess on the whole file stays within this advantage 19 times in 20
     bins: int | None  # of an amount that is hidden only between its bins
     unattacked_rows: int  # in classes too rare to attack; the proof covers them all the same
     known_alone: float | None  # the advantage that the known columns give by themselves
@@ -89,7 +92,7 @@ class Scope:
             shared = "hidden class and known values" if self.given else "hidden class"
             found.append(
                 f"{self.thin_rows:,} row(s) share their {shared} with fewer than "
-                f"{_POORLY_MATCHED} people. They are dealt like the rest, but their released rows "
+                f"{_POORLY_MATCHED} people. They are hidden like the rest, but their released rows "
                 "may be quite unlike them."
             )
         if wrote_no_keys and "the row order" not in self.beside:
@@ -109,12 +112,12 @@ def prepare(
     hide, keep = (
         tuple(scorable(each, sample) for each in role) for role in (source.hide, source.keep)
     )
-    dealt, bins = zip(*map(dealt_classes, source.hide), strict=True)
+    permuted, bins = zip(*map(permuted_classes, source.hide), strict=True)
     given, people = source.given(), source.people
     large = LARGE_FOR_TABLES if source.vectors is None else LARGE_FOR_VECTORS
     strata = stratify(given, people, large, rng := child_rng(seed, "strata"))
     labels = Labels(
-        combinations(*dealt), hide, source.keep, strata.codes, strata.folds, source.groups
+        combinations(*permuted), hide, source.keep, strata.codes, strata.folds, source.groups
     )
     rows: Rows
     if source.vectors is None:
@@ -126,12 +129,12 @@ def prepare(
     hidden = tuple(
         HiddenScope(
             each.name,
-            luck_band(each, source.groups),
+            sampling_error(each, source.groups),
             n_bins,
             len(each.codes) - int(each.counts().sum()),
             _known_advantage(given, each, sample) if given else None,
             int(np.sum(whole.people(source.groups)[whole.counts() > 0] < _SEARCHABLE)),
-            _SHOWN_GAIN * luck_band(each.take(sample.rows), sample.groups),
+            _SHOWN_GAIN * sampling_error(each.take(sample.rows), sample.groups),
         )
         for each, whole, n_bins in zip(hide, source.hide, bins, strict=True)
     )
@@ -172,7 +175,7 @@ def prepare(
     return task, scope
 
 
-def _known_advantage(given: list[Column], hidden: Attribute, sample: Sample) -> float:
+def _known_advantage(given: list[Column], hidden: Attribute, sample: AttackedPeople) -> float:
     items = np.column_stack([each.codes[sample.rows] for each in given])
     return sample.advantage(hidden, TableSpace(given).coordinates(items))
 

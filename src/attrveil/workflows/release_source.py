@@ -35,7 +35,7 @@ class Source:
     groups: np.ndarray | None
     grouped_by: tuple[str, ...]  # the columns that tell people apart, if any has several rows
     columns: Mapping[str, Column]  # in the table's order
-    pooled: tuple[str, ...]  # the columns that slots hold
+    pooled: tuple[str, ...]  # the columns that the pool holds
     known: tuple[str, ...]
     bin_edges: Mapping[str, np.ndarray]  # of the known amounts of which only the bin is known
     carry: tuple[str, ...]

@@ -18,7 +18,10 @@ _FOR_RAW_INPUTS = {
 }
 
 
-@opt.with_flags([each for each in (*INPUTS, *LEARNING) if each.name not in _FOR_RAW_INPUTS])
+@opt.with_flags(
+    [each for each in (*INPUTS, *LEARNING) if each.name not in _FOR_RAW_INPUTS],
+    opt.flags("repeats"),
+)
 def release(
     data: opt.Data,
     out: Annotated[
@@ -50,10 +53,6 @@ def release(
         typer.Option(metavar="A,B", help="Columns that stay with their person. Outside the proof."),
     ] = None,
     max_advantage: opt.MaxAdvantage = None,
-    repeats: Annotated[
-        str | None,
-        typer.Option(help="What alike rows are: auto (default), copies or people."),
-    ] = None,
     seed: Annotated[int, typer.Option(help="Of the pool and the attacks; never of the key.")] = 0,
     report: opt.Report = None,
     overwrite: opt.Overwrite = False,
@@ -78,7 +77,6 @@ def release(
             keep_order=keep_order,
             carry=opt.names(carry),
             max_advantage=opt.budget(max_advantage),
-            repeats=repeats,
             overwrite=overwrite,
             seed=seed,
             **opt.python_options(flags),

@@ -24,6 +24,14 @@ def decide(result: Json) -> Decision:
     )
 
 
+def reason(claim: Json, hidden: str, budget: float) -> str:
+    """Why a claim does not pass."""
+    gain = claim["advantage"]
+    side = "over" if gain["low"] > budget else "not shown to be within"
+    found = f"From {claim['subject']}, an attacker gains {figure(gain)} on {hidden}, which is "
+    return " ".join([f"{found}{side} the budget."] * (gain["high"] > budget) + claim["doubts"])
+
+
 def plots(result: Json) -> dict[str, Plot]:
     relations = result["table"]["relations"] if result["table"] else []
     if not relations:
@@ -210,7 +218,7 @@ def _attacker(result: Json) -> tuple[str, ...]:
     beyond = f" beyond {given}" if given else ""
     found = [f"The best fresh attacker gains {figure(worst['gain'])} on {worst['hidden']}{beyond}."]
     if result["certificate"] and worst["gain"]["low"] > 0:
-        found.append(f"Luck gives some attacker as much in {worst['p_value']:.1%} of deals.")
+        found.append(f"Luck gives some attacker as much in {worst['p_value']:.1%} of releases.")
     donors = attacks["donors"]
     found += [
         f"Of {len(donors['searches'])} searches for a person in the file, the best adds "
