@@ -142,26 +142,6 @@ def duration_text(duration: timedelta, /) -> str:
     return "-" * (duration.days < 0) + clock + fraction.rstrip("0").rstrip(".")
 
 
-def has_leading_zeros(column: pd.Series) -> bool:
-    """Digits like 007 are codes, not amounts."""
-    if column.dtype.kind in "biuf":
-        return False
-    return bool(pc.any(pc.match_substring_regex(distinct_texts(column)[1], "^0[0-9]+$")).as_py())
-
-
-def named_like_an_id(name: str) -> bool:
-    return bool(re.search(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$", name))
-
-
-def numbers_are_ids(numbers: np.ndarray, name: str) -> bool:
-    """Whole numbers that never repeat, though so close together that chance would repeat some."""
-    known = numbers[~np.isnan(numbers)]
-    if len(known) < 10 or (known != np.round(known)).any() or len(pd.unique(known)) < len(known):
-        return False
-    expected_repeats = len(known) ** 2 / 2 / (np.ptp(known) + 1)
-    return named_like_an_id(name) or bool(expected_repeats > 10)
-
-
 def refuse_infinite(numbers: np.ndarray, name: str) -> None:
     if count := np.count_nonzero(np.isinf(numbers)):
         raise InputError(

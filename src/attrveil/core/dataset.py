@@ -21,6 +21,7 @@ class Inputs:
     kind: InputKind
     values: Any
     column: str | None = None  # where the paths or the texts came from
+    categorical: frozenset[str] = frozenset()  # a table's columns that --categorical names
 
     def __len__(self) -> int:
         return len(self.values)
@@ -28,6 +29,15 @@ class Inputs:
     def take(self, rows: np.ndarray | slice) -> "Inputs":
         taken = self.values.iloc[rows] if self.kind == "table" else self.values[rows]
         return replace(self, values=taken)
+
+
+@dataclass(frozen=True)
+class ColumnRole:
+    """What a run made of one column of its table. docs/inputs.md lists the types and the roles."""
+
+    name: str
+    type: str | None  # None if its cells were not read
+    role: str
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,7 @@ class Dataset:
     gaps: tuple[Gap, ...] = ()
     carried: Inputs | None = None  # columns that go out unchanged beside the release
     reading: dict[str, Any] = field(default_factory=dict)  # how the file was read, for a model
+    columns: tuple[ColumnRole, ...] = ()  # of the source; a featuriser types the table inputs
 
     def __len__(self) -> int:
         return len(self.source_rows)

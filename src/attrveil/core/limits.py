@@ -9,5 +9,6 @@ MAX_IMAGE_PIXELS = 100_000_000
 MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 100_000_000, 200  # a packed file may pass one, not both
 MAX_TRIALS = 100_000
 MIN_CLASS_ROWS = 10  # fewer cannot be spread over the fit, attack, validation and test rows
+MIN_PEOPLE = 5  # a value that fewer share could identify them, so no model or release keeps it
 MIN_SCORED = 10  # independent test rows in a class or cell; fewer say nothing about it
 RARE_PEOPLE = 100  # --merge-rare pools the hidden classes that have fewer

@@ -13,9 +13,9 @@ import numpy as np
 
 from attrveil.core.attribute import MISSING, Attribute, cell_counts
 from attrveil.core.errors import InputError
+from attrveil.core.limits import MIN_PEOPLE
 from attrveil.core.progress import progress
 from attrveil.correlation.statistical import association, sr_and_association, sr_misleads
-from attrveil.features.moments import MIN_PEOPLE
 
 THIN_CELL_ROWS = 30
 MAX_CELLS = 100_000_000  # of all the pairs' tables, which the result holds: 1,000 x 14 classes

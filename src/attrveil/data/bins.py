@@ -9,11 +9,9 @@ import numpy as np
 
 from attrveil.core.attribute import MISSING, Attribute
 from attrveil.core.errors import InputError
-from attrveil.core.limits import MAX_CLASSES
+from attrveil.core.limits import MAX_CLASSES, MIN_PEOPLE
 
 Bins = int | Sequence[float]  # how many quantile bins (0 for none), or the edges between bins
-
-_SHARED_BY = 5  # people; edges are saved, so a value that fewer hold must not become one
 
 
 def binned(
@@ -60,8 +58,9 @@ def _quantile_edges(
     below_top = distinct[: max(len(distinct) - 1, 1)]  # the top value would end the last bin
     edges = np.quantile(known, np.arange(1, bins) / bins, method="lower").clip(max=below_top[-1])
     for index, edge in enumerate(edges):
+        # Edges are saved, so a value that few people hold must not become one.
         holders = np.flatnonzero(amounts == edge)
-        if len(holders if groups is None else np.unique(groups[holders])) < _SHARED_BY:
+        if len(holders if groups is None else np.unique(groups[holders])) < MIN_PEOPLE:
             place = distinct.searchsorted(edge)
             low, high = distinct[max(place - 2, 0)], distinct[min(place + 3, len(distinct) - 1)]
             edges[index] = _roundest(float(low), float(high))

@@ -1,6 +1,5 @@
 """Columns of labels as Attributes."""
 
-import re
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -10,13 +9,10 @@ import pandas as pd
 
 from attrveil.core.attribute import MISSING, RARE, Attribute
 from attrveil.core.cells import (
-    category_key,
     distinct_texts,
     exact_categories,
     first_cell,
-    has_leading_zeros,
     is_categorical,
-    named_like_an_id,
     read_categories,
     read_numbers,
     refuse_infinite,
@@ -25,15 +21,19 @@ from attrveil.core.cells import (
 )
 from attrveil.core.column_names import listed
 from attrveil.core.errors import InputError
-from attrveil.core.limits import MAX_CLASSES, MIN_CLASS_ROWS
+from attrveil.core.limits import MAX_CLASSES, MIN_CLASS_ROWS, MIN_PEOPLE
 from attrveil.data.arrays import in_memory_array
 from attrveil.data.bins import Bins, binned, binning_warning
 from attrveil.data.classes import require_two_classes, with_blank_classes
+from attrveil.features.column_types import (
+    has_leading_zeros,
+    named_like_an_id,
+    numbered_like_sections,
+)
 
 DEFAULT_BINS = 4
 MAX_INTEGER_CODES = 30  # more distinct whole numbers than this are amounts, such as ages
 MAX_FRACTIONAL_CODES = 10
-_QUOTABLE_ROWS = 5  # a rarer spelling may be one person's own
 
 
 def attribute_from_column(
@@ -43,8 +43,9 @@ def attribute_from_column(
     as_classes = isinstance(bins, int | np.integer) and bins == 0
     if (bins is None or as_classes) and is_categorical(column):
         return _classes(column, name)
-    if (bins is None or as_classes) and (spelt := _numbered_like_sections(column, name)):
-        return spelt
+    if (bins is None or as_classes) and numbered_like_sections(column):
+        codes, classes = exact_categories(*distinct_texts(column))
+        return Attribute(name, codes, tuple(classes))
     if bins is None and len(distinct_texts(column.iloc[:1000])[1]) <= MAX_FRACTIONAL_CODES:
         codes, classes = read_categories(column)  # the usual case, in one pass
         if len(classes) <= MAX_FRACTIONAL_CODES and not {"inf", "-inf"} & set(classes):
@@ -76,7 +77,8 @@ def merged_spelling_warnings(column: pd.Series, attribute: Attribute) -> list[st
         members = np.flatnonzero(codes == code)
         if len(members) < 2 or attribute.classes[code].endswith(RARE):  # a pool is said elsewhere
             continue
-        common = sorted(spellings[at] for at in members if counts[at] >= _QUOTABLE_ROWS)
+        # A rare spelling may be one person's own, so it is not quoted.
+        common = sorted(spellings[at] for at in members if counts[at] >= MIN_PEOPLE)
         rare = len(members) - len(common)
         parts = [listed(common, 4)] * bool(common) + [f"{rare} rare spelling(s)"] * bool(rare)
         merged.append(" with ".join(parts))
@@ -118,21 +120,6 @@ def attributes_from_array(values: Any, name: str, hidden: bool = False) -> tuple
         require_two_classes(each)
         attributes.append(each)
     return tuple(attributes)
-
-
-def _numbered_like_sections(column: pd.Series, name: str) -> Attribute | None:
-    """Where 3.1 and 3.10 both occur, they are two codes and not one number."""
-    if column.dtype.kind in "biuf":
-        return None
-    places, texts = distinct_texts(column)
-    if len(texts) > MAX_CLASSES:
-        return None
-    spellings = texts.to_pylist()
-    dotted = {text for text in spellings if text and re.fullmatch(r"[0-9]+\.0*[1-9][0-9]*", text)}
-    if len(set(map(category_key, dotted))) == len(dotted):
-        return None
-    codes, classes = exact_categories(places, texts)
-    return Attribute(name, codes, tuple(classes))
 
 
 def _classes(column: pd.Series, name: str) -> Attribute:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from attrveil.data.options import (
 )
 from attrveil.data.partitions import read_groups
 from attrveil.data.tables import Table
+from attrveil.features.column_types import TypedColumn
 
 _WEIGHTS = re.compile(r"(?i)(sampl(e|ing)|survey|design|case|^p)[\W_]?weights?$|wgt")
 
@@ -49,6 +50,38 @@ class Origin:
 
     def find(self, names: Names | None) -> list[str]:
         return list(dict.fromkeys(map(self.table.find, as_names(names))))
+
+    @property
+    def categorical(self) -> frozenset[str]:
+        """The columns that --categorical names. They are never taken for ids or free text."""
+        return frozenset(self.reading.get("categorical", ()))
+
+    def roles(self, named: Mapping[str, Collection[str | None]]) -> dict[str, str]:
+        """Each column's role: the first that names it, or else the one that the options give."""
+        by_option: dict[str, Collection[str | None]] = {
+            "group": [self.group],
+            "split": [self.split],
+            "input": [self.text, self.image_column, self.vector_column],
+            "dropped": self.find(self.options.get("drop")),
+        }
+        found = {
+            name: role
+            for role, names in reversed([*named.items(), *by_option.items()])
+            for name in names
+        }
+        return {name: found.get(name, "unused") for name in self.table.columns}
+
+    def type_of(self, frame: pd.DataFrame, name: str, groups: np.ndarray | None) -> str | None:
+        """As results name it, or None for a column that cannot be read, such as one of bytes."""
+        raw = {self.text: "text", self.image_column: "image", self.vector_column: "vector"}
+        if name in raw:
+            return raw[name]
+        try:
+            column = TypedColumn.read(self.table.plain(frame, [name])[name], name)
+        except InputError:
+            return None
+        people = np.arange(len(frame)) if groups is None else groups
+        return (column if name in self.categorical else column.recognised(people)).type
 
     def groups(self, frame: pd.DataFrame, unlabelled: np.ndarray | None = None) -> np.ndarray:
         assert self.group is not None

@@ -48,7 +48,7 @@ def read_released(
     for _, column in frame.items():
         numbers.append(read_numbers(column)[0])
         if is_categorical(column) or np.isnan(numbers[-1]).any():
-            return Inputs("table", frame), notes
+            return Inputs("table", frame, categorical=frozenset(codes)), notes
     return array_inputs(read_array(np.column_stack(numbers), _WHAT)), notes
 
 

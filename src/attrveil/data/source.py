@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.attribute import MISSING, Attribute
-from attrveil.core.cells import numbers_are_ids, read_categories, read_numbers, refuse_infinite
+from attrveil.core.cells import read_categories, read_numbers, refuse_infinite
 from attrveil.core.column_names import find_model_columns, listed
-from attrveil.core.dataset import Dataset, Gap, Inputs
+from attrveil.core.dataset import ColumnRole, Dataset, Gap, Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_SCAN_COLUMNS
 from attrveil.data.arrays import array_inputs
@@ -27,6 +27,7 @@ from attrveil.data.labels import attribute_from_column, merged_spelling_warnings
 from attrveil.data.options import Names, Reading, SourceOptions, as_names
 from attrveil.data.origin import Origin, open_origin, read_texts
 from attrveil.data.partitions import read_split, require_both_sides
+from attrveil.features.column_types import numbers_are_ids
 
 __all__ = ["SourceOptions", "load_dataset", "load_labels", "named_attribute"]
 
@@ -86,6 +87,8 @@ def load_dataset(
         warnings += copy_warnings(inputs.values, labels, keeps, hides)
     if origin.split is not None and dataset.is_test is not None:
         require_both_sides(dataset.is_test, origin.split)
+    carried = origin.table.plain(frame, origin.find(carry))
+    named = {"hidden": hidden, "kept": kept, "exposed": exposed}
     reading = dict(dataset.reading)
     if exact := [each.name for each in by_name.values() if each.exact_spelling]:
         # A model keeps these classes apart in a file that does not declare them, too.
@@ -99,7 +102,8 @@ def load_dataset(
         expose=tuple(exposes),
         warnings=(*dataset.warnings, *warnings),
         gaps=tuple(gaps),
-        carried=Inputs("table", origin.table.plain(frame, origin.find(carry))) if carry else None,
+        carried=Inputs("table", carried, categorical=origin.categorical) if carry else None,
+        columns=_column_roles(origin, frame, named, list(carried), inputs, dataset.groups),
     )
 
 
@@ -142,6 +146,26 @@ def load_labels(
     if (inputs := dataset.inputs) is None and with_inputs:
         inputs = _table_inputs(origin, frame, [each.name for each in attributes])
     return replace(dataset, inputs=inputs, expose=tuple(attributes), warnings=tuple(warnings))
+
+
+def _column_roles(
+    origin: Origin,
+    frame: pd.DataFrame,
+    labels: Mapping[str, list[str]],
+    carried: list[str],
+    inputs: Inputs | None,
+    groups: np.ndarray | None,
+) -> tuple[ColumnRole, ...]:
+    """A table's inputs are left untyped, because the training rows alone may settle those."""
+    table = set(inputs.values) if inputs is not None and inputs.kind == "table" else set()
+    # An exposed column stays an input, and a saved model may also read a kept or a hidden one.
+    exposed = [name for name in labels["exposed"] if name not in table]
+    columns = []
+    for name, role in origin.roles({**labels, "exposed": exposed, "input": table}).items():
+        is_unread = role in ("dropped", "unused") or (role == "input" and name in table)
+        kind = None if is_unread and name not in carried else origin.type_of(frame, name, groups)
+        columns.append(ColumnRole(name, kind, role))
+    return tuple(columns)
 
 
 def _check_roles(origin: Origin, kept: list[str], hidden: list[str], unknown: list[str]) -> None:
@@ -191,7 +215,7 @@ def _table_inputs(origin: Origin, frame: pd.DataFrame, labels: list[str]) -> Inp
         numbers, other = read_numbers(column)
         if not other.any():
             refuse_infinite(numbers, str(name))
-    return Inputs("table", values) if names else None
+    return Inputs("table", values, categorical=origin.categorical) if names else None
 
 
 def _bins_by_column(origin: Origin) -> dict[str, Bins]:

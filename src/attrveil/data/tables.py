@@ -39,6 +39,8 @@ class Table:
     list_columns: Sequence[str] = ()  # whose cells are vectors
     faults: Mapping[str, str] = field(default_factory=dict)  # why a column cannot be used
     index: Callable[[], pd.Index | None] = lambda: None  # a DataFrame's, or one saved with it
+    # The named levels of a pandas index. One that a file stores as a column is None here.
+    index_levels: Mapping[str, pd.Index | None] = field(default_factory=dict)
     reading: Reading = field(default_factory=dict)
     warnings: Sequence[str] = ()
 
@@ -88,6 +90,15 @@ class Table:
                 cells = plain_numbers(pa.array(frame[name]), self.notations[name], name)
                 frame[name] = pd.arrays.ArrowExtensionArray(cells)
         return frame
+
+    def named_index(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """The cells of each named level of the index. `frame` is the whole table."""
+        return {
+            name: (frame[name] if level is None else level).array
+            for name, level in self.index_levels.items()
+            # The parts of a folder each store a range of their own, which names no row of the rest.
+            if (name in frame if level is None else len(level) == len(frame))
+        }
 
     def count(self) -> int:
         if isinstance(self.rows, pd.DataFrame):

@@ -14,7 +14,8 @@ from pandas.tseries.api import guess_datetime_format
 from attrveil.core.cells import as_arrow, is_categorical, typed_texts
 from attrveil.core.limits import MAX_CLASSES
 from attrveil.data.notation import Notation
-from attrveil.exact.columns import DAY, OTHER, Column
+from attrveil.exact.columns import OTHER, Column
+from attrveil.features.column_types import DAY
 from attrveil.features.dates import CLOCK
 
 _EXAMPLES = 500

@@ -11,7 +11,8 @@ import numpy as np
 
 from attrveil.core.attribute import Attribute
 from attrveil.exact.association import combinations, hindsight_advantage
-from attrveil.exact.columns import Column, count_people
+from attrveil.exact.columns import Column
+from attrveil.features.column_types import count_people
 
 # People. A table's model keeps only what is beyond chance; a blend of vectors keeps everything.
 LARGE_FOR_TABLES, LARGE_FOR_VECTORS = 50, 100

@@ -1,15 +1,18 @@
 """Fit the featuriser that suits the kind of input. This needs torch; `restoring` does not."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from attrveil.core.dataset import InputKind, Inputs
+from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
-from attrveil.features.backbone import BackboneOptions, check_input_size, choose_backbone
+from attrveil.features.backbone import (
+    DEFAULT_BACKBONES,
+    BackboneOptions,
+    check_input_size,
+    choose_backbone,
+)
 from attrveil.features.base import Featuriser
 from attrveil.features.frozen import FrozenBackbone
 from attrveil.features.pixels import DEFAULT_SIZE, Pixels
@@ -27,23 +30,6 @@ def _pixels(options: BackboneOptions) -> Pixels:
     return Pixels(size)
 
 
-@dataclass(frozen=True)
-class _Kind:
-    takes_backbone: bool
-    # From the training rows, their groups and the options. None if a backbone is the only way.
-    fit: Callable[[Inputs, np.ndarray | None, BackboneOptions], Featuriser] | None
-
-
-_ARRAYS = _Kind(False, lambda rows, groups, _: Standardiser.fit(rows, groups))
-_KINDS: dict[InputKind, _Kind] = {
-    "table": _Kind(False, lambda rows, groups, _: TableEncoder.fit(rows, groups)),
-    "vectors": _ARRAYS,
-    "windows": _ARRAYS,
-    "images": _Kind(True, lambda _rows, _groups, options: _pixels(options)),
-    "text": _Kind(True, None),
-}
-
-
 def featurise(
     inputs: Inputs,
     train_rows: np.ndarray,
@@ -51,26 +37,30 @@ def featurise(
     device: torch.device,
     executor: Executor | None = None,
     groups: np.ndarray | None = None,
+    for_attack: bool = False,
 ) -> tuple[Featuriser, np.ndarray]:
     """Fit on `train_rows` alone, and return the featuriser with its array for all the rows.
 
     An `executor` shares out the embedding. Its workers must see the images at the same paths.
     `groups` says whose each row is, so that the featuriser keeps no value of a few people's.
+    Features `for_attack` go into no model, so they include what can be read of ids and free text.
     """
-    kind = _KINDS[inputs.kind]
-    if kind.takes_backbone and options.backbone != "none":
+    if inputs.kind in DEFAULT_BACKBONES and options.backbone != "none":
         backbone = choose_backbone(inputs.kind, options)
         return FrozenBackbone.fit_apply(backbone, inputs, train_rows, device, executor)
-    # "none" asks for what the other inputs get anyway.
-    if not kind.takes_backbone and options not in (BackboneOptions(), BackboneOptions("none")):
+    people = None if groups is None else groups[train_rows]
+    featuriser: Featuriser
+    if inputs.kind == "text":
+        raise InputError("Text needs a pretrained backbone. Leave out --backbone none.")
+    if inputs.kind == "images":
+        featuriser = _pixels(options)
+    elif options not in (BackboneOptions(), BackboneOptions("none")):  # which these get anyway
         raise InputError(
             "--backbone, --input-size and --pooling are for images and text. "
             "Leave them out, or name the inputs with --images or --text."
         )
-    if kind.fit is None:
-        raise InputError(
-            f"{inputs.kind.capitalize()} needs a pretrained backbone. Leave out --backbone none."
-        )
-    people = None if groups is None else groups[train_rows]
-    featuriser = kind.fit(inputs.take(train_rows), people, options)
+    elif inputs.kind == "table":
+        featuriser = TableEncoder.fit(inputs.take(train_rows), people, for_attack)
+    else:
+        featuriser = Standardiser.fit(inputs.take(train_rows), people)
     return featuriser, featuriser.apply(inputs)

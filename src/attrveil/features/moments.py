@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from attrveil.core.limits import MIN_PEOPLE
+
 CLIP = 100.0  # standardised values are cut off here, so that no outlier overflows a network
-MIN_PEOPLE = 5  # a value that fewer share could identify them, so no model keeps it
 CHUNK_VALUES = 1_000_000
 _SAMPLE_VALUES = 1_000_000
 _SAMPLE_ROWS = 2_000

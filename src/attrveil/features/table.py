@@ -1,11 +1,13 @@
 """Tables of mixed types as rows of float32 features."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from attrveil.core.column_names import find_model_columns, listed
-from attrveil.core.dataset import Inputs
+from attrveil.core.column_names import find_model_columns, listed, match_column
+from attrveil.core.dataset import ColumnRole, Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.stage import State
 from attrveil.features.base import Batch, Featuriser
@@ -21,6 +23,7 @@ class TableEncoder(Featuriser):
     parts: tuple[Column, ...]
     ignored: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    types: Mapping[str, str] = field(default_factory=dict)  # of the columns that `fit` was given
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -35,8 +38,24 @@ class TableEncoder(Featuriser):
         return (self.width,)
 
     @classmethod
-    def fit(cls, inputs: Inputs, groups: np.ndarray | None = None) -> "TableEncoder":
-        return cls(*fit_columns(inputs.values, groups))
+    def fit(
+        cls, inputs: Inputs, groups: np.ndarray | None = None, for_attack: bool = False
+    ) -> "TableEncoder":
+        """Ids and free text are left out. `for_attack`, what can be encoded of them is kept."""
+        return cls(*fit_columns(inputs, groups, for_attack))
+
+    def described(self, column: ColumnRole) -> ColumnRole:
+        """An input's type, and whether it is used. A saved model knows only its own columns."""
+        if column.role != "input":
+            return column
+        kind = self.types.get(column.name)
+        if (name := match_column(column.name, self._part_types)) is None:
+            return ColumnRole(column.name, kind, "left out")
+        return ColumnRole(column.name, kind or self._part_types[name], "input")
+
+    @cached_property
+    def _part_types(self) -> dict[str, str]:
+        return {part.name: part.type for part in self.parts}
 
     def read(self, inputs: Inputs) -> Batch:
         if inputs.kind != "table":

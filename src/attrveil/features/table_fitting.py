@@ -1,4 +1,4 @@
-"""Settle each column's type, and which of its values a model may keep."""
+"""Settle how each typed column is encoded, and which of its values a model may keep."""
 
 import re
 from dataclasses import dataclass, replace
@@ -7,25 +7,33 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.attribute import MISSING
-from attrveil.core.cells import (
-    has_leading_zeros,
-    is_categorical,
-    numbers_are_ids,
-    read_categories,
-    refuse_infinite,
-    spelling_matters,
-)
+from attrveil.core.cells import is_categorical, read_categories, refuse_infinite, spelling_matters
 from attrveil.core.column_names import listed
+from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
-from attrveil.core.limits import MAX_COLUMNS
+from attrveil.core.limits import MAX_COLUMNS, MIN_PEOPLE
+from attrveil.features.column_types import (
+    TypedColumn,
+    count_people,
+    has_leading_zeros,
+    numbered_like_sections,
+    numbers_are_ids,
+)
 from attrveil.features.dates import fit_dates, read_amounts
-from attrveil.features.moments import MIN_PEOPLE, centre_and_scale
+from attrveil.features.moments import centre_and_scale
 from attrveil.features.table_columns import AmountColumn, CategoryColumn, stray_cell
 
 MAX_CATEGORIES = 500  # of one column; the commonest are kept
 MAX_VALUES = 100_000_000  # rows x features; a fit holds several copies, of 4 or 8 bytes a value
 ALWAYS_ALLOWED = 1_000  # features, however many the rows
 _ADDRESS = re.compile(r"\S@\S+\.\S")  # names a person, however many rows hold it
+_IDENTIFYING = {
+    "id": "it looks like an id or a row counter (if it holds categories, name it in --categorical)",
+    "text": (
+        "it holds free text or e-mail addresses (use --text for text, name categories in "
+        "--categorical, and write amounts as plain numbers)"
+    ),
+}
 
 Column = AmountColumn | CategoryColumn
 
@@ -40,10 +48,13 @@ class _People:
 
     groups: np.ndarray | None
     enough: int  # to share a value that the model keeps
+    of_rows: np.ndarray
 
     @classmethod
-    def of(cls, groups: np.ndarray | None) -> "_People":
-        return cls(groups, MIN_PEOPLE if groups is None else min(MIN_PEOPLE, len(set(groups))))
+    def of(cls, groups: np.ndarray | None, n_rows: int) -> "_People":
+        if groups is None:
+            return cls(None, MIN_PEOPLE, np.arange(n_rows))
+        return cls(groups, min(MIN_PEOPLE, len(set(groups))), groups)
 
     @property
     def too_few(self) -> str:
@@ -51,10 +62,7 @@ class _People:
 
     def with_each(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
         present = codes != MISSING
-        if self.groups is None:
-            return np.bincount(codes[present], minlength=n_codes)
-        pairs = pd.unique(self.groups[present].astype(np.int64) * n_codes + codes[present])
-        return np.bincount(pairs % n_codes, minlength=n_codes)
+        return count_people(codes[present], self.of_rows[present], n_codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,16 +73,22 @@ class _Fitted:
 
 
 def fit_columns(
-    table: pd.DataFrame, groups: np.ndarray | None
-) -> tuple[tuple[Column, ...], tuple[str, ...], tuple[str, ...]]:
-    """The usable columns, the names of those that vary but are not usable, and warnings."""
-    people = _People.of(groups)
-    fitted, ignored, constant = [], [], []
+    inputs: Inputs, groups: np.ndarray | None, for_attack: bool
+) -> tuple[tuple[Column, ...], tuple[str, ...], tuple[str, ...], dict[str, str]]:
+    """The usable columns, the names of those that vary but are not usable, warnings and types."""
+    table = inputs.values
+    people = _People.of(groups, len(table))
+    fitted, ignored, constant, types = [], [], [], {}
     warnings: list[str] = []
-    for label, column in table.items():
-        name = str(label)
+    for label, cells in table.items():
+        name, insisted = str(label), label in inputs.categorical
+        column = TypedColumn.read(cells, name)
+        recognised = column if insisted else column.recognised(people.of_rows)
+        types[name] = recognised.type
         try:
-            found = _fit_column(column, name, people)
+            if recognised.identifies and not for_attack:
+                raise _Unusable(_IDENTIFYING[recognised.kind])
+            found = _fit_column(cells, column, people, insisted, for_attack)
         except _Unusable as reason:
             ignored.append(name)
             warnings.append(f"Column '{name}' is not used as an input: {reason}.")
@@ -103,7 +117,7 @@ def fit_columns(
             f"The table encodes to {width:,} features, and the limit is {MAX_COLUMNS:,}. "
             "Drop some columns."
         )
-    return columns, tuple(ignored), tuple(warnings)
+    return columns, tuple(ignored), tuple(warnings), types
 
 
 def _narrowed(fitted: list[_Fitted], room: int) -> tuple[Column, ...]:
@@ -124,41 +138,54 @@ def _narrowed(fitted: list[_Fitted], room: int) -> tuple[Column, ...]:
     return tuple(columns)
 
 
-def _fit_column(column: pd.Series, name: str, people: _People) -> _Fitted | None:
-    """None for a constant column."""
-    numbers, words = read_amounts(column)
-    no_numbers = bool(np.isnan(numbers).all())
-    if is_categorical(column):
-        return _fit_categories(column, name, people, no_numbers)
-    if not (words.any() or no_numbers or _are_codes(column)):
-        refuse_infinite(numbers, name)
-        if numbers_are_ids(numbers, name):
-            raise _Unusable("it looks like an id or a row counter")
-        return _fit_amounts(numbers, name, people, None, is_date=False)
-    warnings = []
-    if words.any():
-        days, not_dates, day_first = fit_dates(column, name)
-        if not not_dates.any():
-            return _fit_amounts(days, name, people, day_first, is_date=True)
-        for kind, values, other in (("number", numbers, words), ("date", days, not_dates)):
-            read = np.count_nonzero(~np.isnan(values))
-            # A few values beside a word, as in 0, 1, 2, "3+", make fair categories.
-            if read >= 9 * other.sum() and len(np.unique(values)) > 20:
-                codes = (
-                    f"If its values are codes, read them as categories with --categorical {name}."
-                )
-                raise stray_cell(name, kind, column, other, codes if kind == "number" else "")
-            if read > other.sum():
-                warnings.append(
-                    f"Column '{name}' is read as categories, because {other.sum():,} of its "
-                    f"cells are not {kind}s."
-                )
-    return _fit_categories(column, name, people, no_numbers, tuple(warnings))
+def _fit_column(
+    cells: pd.Series, column: TypedColumn, people: _People, insisted: bool, for_attack: bool
+) -> _Fitted | None:
+    """None for a constant column. `column` is as it was read, with no id recognised."""
+    name = column.name
+    if column.unclear_dates:
+        raise InputError(column.unclear_dates)
+    values, other = read_amounts(cells)
+    no_numbers, day_first = bool(np.isnan(values).all()), None
+    is_date = column.kind == "date" and bool(other.any())  # periods are read as numbers
+    if is_date:
+        values, other, day_first = fit_dates(cells, name)
+    elif not (other.any() or is_categorical(cells)):
+        refuse_infinite(values, name)
+    are_amounts = column.kind != "category" or (
+        not no_numbers and _have_an_order(cells, for_attack)
+    )
+    if are_amounts and not other.any():
+        if not is_date and numbers_are_ids(values, name):
+            raise _Unusable(_IDENTIFYING["id"])
+        return _fit_amounts(values, name, people, day_first, is_date)
+    warnings: tuple[str, ...] = ()
+    if column.kind != "category":
+        kind, read = "date" if is_date else "number", np.count_nonzero(~np.isnan(values))
+        # A few values beside a word, as in 0, 1, 2, "3+", make fair categories.
+        if read >= 9 * other.sum() and len(np.unique(values)) > 20:
+            codes = f"If its values are codes, read them as categories with --categorical {name}."
+            raise stray_cell(name, kind, cells, other, "" if is_date else codes)
+        if read > other.sum():
+            warnings = (
+                f"Column '{name}' is read as categories, because {other.sum():,} of its "
+                f"cells are not {kind}s.",
+            )
+    elif numbered_like_sections(cells):
+        cells = cells.astype("category")  # which keeps 3.1 and 3.10 apart
+    return _fit_categories(cells, name, people, insisted, no_numbers, warnings)
 
 
-def _are_codes(column: pd.Series) -> bool:
-    """Postcodes and the like. Two padded digits are months, hours and other amounts."""
-    return has_leading_zeros(column) and column.astype(str).str.strip().str.len().max() > 2
+def _have_an_order(codes: pd.Series, for_attack: bool) -> bool:
+    """Whether codes in digits are encoded as amounts, as months and hours such as 01 are.
+
+    Attackers also read long numbers and the like of 3.10 so, since that leaves no rare one out.
+    """
+    if is_categorical(codes):
+        return False
+    if has_leading_zeros(codes):
+        return bool(codes.astype(str).str.strip().str.len().max() <= 2)
+    return for_attack
 
 
 def _fit_amounts(
@@ -179,7 +206,12 @@ def _fit_amounts(
 
 
 def _fit_categories(
-    column: pd.Series, name: str, people: _People, words_only: bool, warnings: tuple[str, ...] = ()
+    column: pd.Series,
+    name: str,
+    people: _People,
+    insisted: bool,
+    words_only: bool,
+    warnings: tuple[str, ...],
 ) -> _Fitted | None:
     codes, spellings = read_categories(column)
     counts = np.bincount(codes[codes != MISSING], minlength=len(spellings))
@@ -187,13 +219,14 @@ def _fit_categories(
     if len(spellings) + some_missing < 2:
         return None
     common = np.flatnonzero(people.with_each(codes, len(spellings)) >= people.enough)
-    if 2 * counts[common].sum() < counts.sum():
+    needed = 1 if insisted else counts.sum() / 2  # rows in the categories that are kept
+    if counts[common].sum() < needed:
         raise _Unusable(
             f"most of its values occur in {people.too_few}, as ids and free text do (use --text "
             "for text, and write amounts as plain numbers)"
         )
     common = common[[not _ADDRESS.search(spellings[code]) for code in common]]
-    if 2 * counts[common].sum() < counts.sum():
+    if counts[common].sum() < needed:
         raise _Unusable("it holds e-mail addresses (if rows share a person, say so with --group)")
     if len(common) > MAX_CATEGORIES:
         common = np.sort(common[np.argsort(-counts[common], kind="stable")[:MAX_CATEGORIES]])

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from attrveil.core.attribute import MISSING
+from attrveil.core.limits import MIN_PEOPLE
 from attrveil.core.stage import State
 from attrveil.features.base import Batch, Featuriser
-from attrveil.features.moments import MIN_PEOPLE
 from attrveil.features.pixels import Pixels
 from attrveil.features.table import TableEncoder
 from attrveil.features.table_columns import UNSEEN, CategoryColumn

@@ -113,6 +113,7 @@ def audit(
         release = reader(workspace.data)
     else:
         workspace, release = open_workspace(data, keep, hide, options), None
+    workspace = replace(workspace, for_attack=True)
     budgets = budgets_by_name(max_advantage, [each.name for each in workspace.data.hide])
     if release is None:
         findings = _audit_inputs(workspace, budgets)
@@ -341,9 +342,9 @@ def as_numbers(released: Inputs, train: np.ndarray) -> tuple[np.ndarray, list[st
             parts.append(places[:, None] == np.arange(len(spellings)))
             continue
         parts.append(np.argsort(np.argsort(spellings))[places])
-        alone = Inputs("table", column.to_frame())
+        alone = replace(released, values=column.to_frame())
         try:
-            encoder = TableEncoder.fit(alone.take(train))
+            encoder = TableEncoder.fit(alone.take(train), for_attack=True)
             parts.append(encoder.apply(alone))
         except InputError:
             unread.append(str(name))

@@ -192,4 +192,5 @@ def _dataset(source: Source) -> Dataset:
     n = len(source.cells)
     inputs = Inputs("table", source.cells[list(source.columns)])
     inputs = inputs if source.vectors is None else Inputs("vectors", source.vectors)
-    return Dataset(inputs, source.keep, source.hide, (), source.groups, None, np.arange(n), n)
+    data = Dataset(inputs, source.keep, source.hide, (), source.groups, None, np.arange(n), n)
+    return replace(data, columns=source.described())

@@ -64,7 +64,11 @@ class Released:
         keys = pd.DataFrame(dict(zip(_KEY_COLUMNS, (np.arange(len(place)), place), strict=True)))
         if self.key_column:
             keys[self.key_column] = self._tokens[place]
-        return pd.concat([keys, self.source.cells[ids].reset_index(drop=True)], axis=1)
+        keys = pd.concat([keys, self.source.cells[ids].reset_index(drop=True)], axis=1)
+        for name, cells in self.source.origin.table.named_index(self.source.cells).items():
+            if name not in ids:
+                keys[f"index_{name}" if name in keys else name] = cells
+        return keys
 
     def write(self, out: Path | None, keys: Path | None, overwrite: bool) -> list[str]:
         """Neither file appears until both are written, and the keys appear first.

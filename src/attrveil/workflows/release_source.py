@@ -9,7 +9,9 @@ import pandas as pd
 
 from attrveil.core.attribute import Attribute
 from attrveil.core.column_names import listed
+from attrveil.core.dataset import ColumnRole
 from attrveil.core.errors import InputError
+from attrveil.core.limits import MIN_PEOPLE
 from attrveil.core.progress import progress
 from attrveil.core.seeds import child_rng
 from attrveil.data.bins import binning_warning
@@ -19,7 +21,7 @@ from attrveil.data.options import Names, SourceOptions, as_names
 from attrveil.data.origin import Origin, open_origin
 from attrveil.data.source import named_attribute
 from attrveil.exact.association import combinations
-from attrveil.exact.columns import MIN_PEOPLE, OTHER, Column, read_column, recognised
+from attrveil.exact.columns import OTHER, Column, read_column, recognised
 from attrveil.exact.marginal import BAND_PEOPLE
 from attrveil.exact.people import People, find_people, may_name_people
 from attrveil.exact.rules import steps
@@ -81,6 +83,28 @@ class Source:
             found[column.name] = int(rare.sum())
         return {name: count for name, count in found.items() if count}
 
+    def described(self) -> tuple[ColumnRole, ...]:
+        """Each column's type and role, for the result."""
+        origin = self.origin
+        named = {
+            "hidden": [each.name for each in self.hide],
+            "kept": [each.name for each in self.keep],
+            "known": self.known,
+            "carried": self.carry,
+            "input": self.pooled,
+            "left out": [n for n in self.left_out if n not in (origin.group, origin.split)],
+        }
+
+        def type_of(name: str, role: str) -> str | None:
+            if name in self.columns:
+                return self.columns[name].type
+            is_unread = role in ("dropped", "unused")
+            return None if is_unread else origin.type_of(self.cells, name, self.groups)
+
+        return tuple(
+            ColumnRole(n, type_of(n, role), role) for n, role in origin.roles(named).items()
+        )
+
     def named(self, names: Sequence[str]) -> list[Column]:
         return [self.columns[name] for name in names]
 
@@ -132,7 +156,7 @@ def read_source(
     )
     check_combinations(kept, "kept")
     warnings += [binning_warning(each) for each in kept if each.bin_edges]
-    insisted = [*origin.find(options.get("categorical")), *known]
+    insisted = [*origin.categorical, *known]
     columns = {
         n: each if n in insisted else recognised(each, people) for n, each in columns.items()
     }

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.atomic import RESULT_FILE, atomic_file, atomic_folder
-from attrveil.core.dataset import Dataset
+from attrveil.core.dataset import ColumnRole, Dataset
 from attrveil.core.digests import content_digest, digest_of_dataset, digest_of_inputs
 from attrveil.core.jsonable import json_text, jsonable
 from attrveil.data.array_files import split_name
@@ -78,6 +78,7 @@ class Run:
     device: str
     versions: dict[str, str]
     digests: dict[str, str] = field(default_factory=dict)
+    columns: tuple[ColumnRole, ...] = ()
     date: str = field(default_factory=lambda: datetime.now(UTC).date().isoformat(), compare=False)
 
     def with_digest(self, name: str, made: Any) -> Self:
@@ -104,6 +105,7 @@ def describe_run(source: Any, data: Dataset, arguments: Mapping[str, Any], devic
             **{name: version(name) for name in packages},
         },
         digests=_digests_of_sources(source, data, arguments),
+        columns=data.columns,
     )
 
 

@@ -15,6 +15,7 @@ from attrveil.core.attribute import Attribute
 from attrveil.core.column_names import find_column, listed
 from attrveil.core.dataset import Dataset
 from attrveil.core.errors import InputError
+from attrveil.core.limits import MIN_PEOPLE
 from attrveil.correlation.pairs import (
     THIN_CELL_ROWS,
     HidingCost,
@@ -27,7 +28,6 @@ from attrveil.correlation.statistical import independence_weights
 from attrveil.data.options import as_names
 from attrveil.data.partitions import require_both_sides
 from attrveil.data.source import SourceOptions, load_labels
-from attrveil.features.moments import MIN_PEOPLE
 from attrveil.workflows.options import one_of
 from attrveil.workflows.result import Result, Run, describe_run
 

@@ -19,13 +19,14 @@ from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.panel import AllPredictions
 from attrveil.auditing.problem import AuditSettings
 from attrveil.core.attribute import combine
-from attrveil.core.dataset import Dataset, Gap, Inputs
+from attrveil.core.dataset import ColumnRole, Dataset, Gap, Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.split import TEST_SHARE, Split, draw_test_rows, make_split
 from attrveil.data.options import Names, Reading, as_names
 from attrveil.data.repeats import find_repeats
 from attrveil.data.source import load_dataset
 from attrveil.features.featuriser import BackboneOptions, Featuriser, featurise
+from attrveil.features.table import TableEncoder
 from attrveil.nn.device import resolve_device
 from attrveil.workflows.options import OPTIONS, Options, source_options, value_of
 from attrveil.workflows.result import Run, describe_run
@@ -50,6 +51,7 @@ class Workspace:
     _baselines: dict[Any, AllPredictions] = field(default_factory=dict)
     test_share: float = TEST_SHARE  # of the people; the user's own split overrules it
     given_features: tuple[Featuriser, np.ndarray] | None = None
+    for_attack: bool = False  # no model is fitted, so ids and free text are features too
 
     @property
     def split_is_given(self) -> bool:
@@ -122,7 +124,14 @@ class Workspace:
             self.options.get("pooling"),
         )
         train = self.split(FOR_AUDIT).train
-        return featurise(self.inputs, train, backbone, self.device, groups=self.data.groups)
+        return featurise(
+            self.inputs,
+            train,
+            backbone,
+            self.device,
+            groups=self.data.groups,
+            for_attack=self.for_attack,
+        )
 
     @property
     def inputs(self) -> Inputs:
@@ -150,7 +159,16 @@ class Workspace:
     def run(self, arguments: Mapping[str, Any]) -> Run:
         names = {"keep": [a.name for a in self.data.keep], "hide": [a.name for a in self.data.hide]}
         arguments = {**names, **arguments, **self.options}
-        return describe_run(self.source, self.data, arguments, self.device.type)
+        data = replace(self.data, columns=tuple(map(self._described, self.data.columns)))
+        return describe_run(self.source, data, arguments, self.device.type)
+
+    def _described(self, column: ColumnRole) -> ColumnRole:
+        inputs, carried = self.data.inputs, self.data.carried
+        if carried and column.name in carried.values and column.role not in ("kept", "hidden"):
+            return replace(column, role="carried")
+        if inputs is not None and isinstance(featuriser := self.featurised[0], TableEncoder):
+            return featuriser.described(column)
+        return column
 
 
 def open_workspace(

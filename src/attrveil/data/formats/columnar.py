@@ -176,6 +176,7 @@ def arrow_table(
         categorical=frozenset(categorical.union(class_names).intersection(names)),
         list_columns=[name for name, kind in zip(names, types, strict=True) if is_vector(kind)],
         index=index,
+        index_levels=_index_levels(schema),
     )
 
 
@@ -186,6 +187,17 @@ def is_vector(kind: pa.DataType) -> bool:
         return False
     inner = kind.value_type
     return pa.types.is_floating(inner) or pa.types.is_integer(inner) or is_vector(inner)
+
+
+def _index_levels(schema: pa.Schema) -> dict[str, pd.Index | None]:
+    """pandas stores a named index as a column, or by its ends alone if it is a range."""
+    levels: dict[str, pd.Index | None] = {}
+    for level in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(level, str):
+            levels[level] = None
+        elif level["name"] is not None:
+            levels[str(level["name"])] = pd.RangeIndex(level["start"], level["stop"], level["step"])
+    return levels
 
 
 def _class_names(schema: pa.Schema) -> dict[str, pa.Array]:

@@ -43,6 +43,11 @@ def open_in_memory(data: Any) -> Table:
             if _holds_vectors(column)
         ],
         index=lambda: frame.index if indexed(data) is not None else None,
+        index_levels={
+            str(name): frame.index.get_level_values(level)
+            for level, name in enumerate(frame.index.names)
+            if name is not None
+        },
     )
 
 

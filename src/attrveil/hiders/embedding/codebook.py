@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attrveil.features.moments import MIN_PEOPLE
+from attrveil.core.limits import MIN_PEOPLE
 from attrveil.hiders.embedding.reading import Cells, arrays, refuse_diverged
 from attrveil.hiders.embedding.summary import SummarisedRows, Variates
 from attrveil.nn.stack import seeded
