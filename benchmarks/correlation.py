@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 from real_data import CELEBA, CELEBA_LABELS, CELEBA_PAIRS, DATA
 
-from attrveil.core.jsonable import jsonable
+from attrveil.core.records import jsonable
 from attrveil.correlation.autoencoder import disentangle
 from attrveil.correlation.feature_reliability import feature_reliability
-from attrveil.data.source import load_labels
-from attrveil.features.featuriser import BackboneOptions, featurise
+from attrveil.inputs.backbone import BackboneOptions
+from attrveil.inputs.kinds import featurise
+from attrveil.inputs.source import load_labels
 from attrveil.nn.device import resolve_device
 from attrveil.workflows.scan import scan
 

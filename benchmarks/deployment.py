@@ -23,8 +23,8 @@ import pandas as pd
 
 import attrveil
 from attrveil.core.dataset import Inputs
-from attrveil.data.bundled import ADULT_PATH, adult
 from attrveil.hiders.registry import HIDERS
+from attrveil.io.opening import ADULT_PATH, adult
 
 SINGLE_ROWS = 2_000
 STARTS = 7

@@ -25,9 +25,8 @@ from PIL import Image
 from real_data import DATA
 from transformers import AutoImageProcessor, AutoModel
 
-from attrveil.features.backbone import BackboneOptions, choose_backbone
-from attrveil.features.checkpoint import fetch
-from attrveil.features.embedding import BATCH, embed
+from attrveil.inputs.backbone import BackboneOptions, choose_backbone, fetch
+from attrveil.inputs.embedding import BATCH, embed
 from attrveil.nn.device import resolve_device
 
 

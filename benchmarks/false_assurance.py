@@ -13,7 +13,7 @@ from journal import run_cases
 from leaky_releases import SYMBOLS, VECTORS
 
 import attrveil
-from attrveil.core.seeds import child_rng, child_seed
+from attrveil.core.sampling import child_rng, child_seed
 
 SIZES = (1_000, 3_000, 10_000, 30_000)
 BUDGETS = (0.05, 0.1, 0.2)

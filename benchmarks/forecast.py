@@ -14,7 +14,7 @@ from journal import run_cases
 from real_data import CELEBA, CELEBA_LABELS, CELEBA_PAIRS, DATA
 
 from attrveil.correlation import rivals
-from attrveil.data.bundled import ADULT_PATH
+from attrveil.io.opening import ADULT_PATH
 from attrveil.workflows.diagnose import relation
 from attrveil.workflows.fit import fit_in
 from attrveil.workflows.forecasting import Probe

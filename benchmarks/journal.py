@@ -5,7 +5,7 @@ import json
 import time
 from pathlib import Path
 
-from attrveil.core.jsonable import jsonable
+from attrveil.core.records import jsonable
 
 
 def run_cases(description, cases, summarise=lambda done: {}):

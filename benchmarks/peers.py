@@ -16,7 +16,7 @@ from real_data import CELEBA, CELEBA_LABELS
 from sklearn.metrics import balanced_accuracy_score
 
 from attrveil import AdversarialHider, LinearHider, fit
-from attrveil.data.bundled import ADULT_PATH
+from attrveil.io.opening import ADULT_PATH
 from attrveil.workflows.workspace import FOR_VECTORS, open_workspace
 
 # name: (source, keep, hide, options)

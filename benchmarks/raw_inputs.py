@@ -11,7 +11,7 @@ from journal import headline, run_cases
 from real_data import CELEBA, CELEBA_LABELS, DATA
 
 import attrveil
-from attrveil.data.faces import read_face_folder
+from attrveil.io.images import read_face_folder
 
 FACES = {"keep": "Smiling", "hide": "Male"}
 SCRATCH = tempfile.TemporaryDirectory()

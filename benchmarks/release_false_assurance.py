@@ -21,7 +21,7 @@ from release_recipient import BUDGET, LINE, Recipient
 from release_tables import KINDS
 
 import attrveil
-from attrveil.core.seeds import child_rng
+from attrveil.core.sampling import child_rng
 
 SEED = 2_000
 RUNS = 18

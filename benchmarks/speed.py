@@ -15,7 +15,7 @@ import pandas as pd
 from journal import run_cases
 from real_data import CELEBA, CELEBA_LABELS, DATA
 
-from attrveil.data.bundled import ADULT_PATH
+from attrveil.io.opening import ADULT_PATH
 
 ADULT = [ADULT_PATH, "--keep", "income", "--hide", "sex", "--split", "split"]
 FACES = [CELEBA_LABELS, "--keep", "Smiling", "--hide", "Male"]

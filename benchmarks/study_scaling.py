@@ -10,7 +10,7 @@ from pathlib import Path
 from real_data import CELEBA, CELEBA_LABELS
 
 from attrveil import run_study
-from attrveil.core.progress import listening
+from attrveil.core.runtime import listening
 from attrveil.study import runner
 from attrveil.study.store import Outcome
 

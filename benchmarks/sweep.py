@@ -15,8 +15,8 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from attrveil import AdversarialHider
-from attrveil.data.bundled import ADULT_PATH
 from attrveil.hiders.adversarial import BATCH_SIZE, ENCODER_WIDTH, HEAD_WIDTH, LEARNING_RATE
+from attrveil.io.opening import ADULT_PATH
 from attrveil.workflows.fitting import training_data
 from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 
-from attrveil.core.jsonable import jsonable
+from attrveil.core.records import jsonable
 from attrveil.workflows.scan import scan
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from attrveil.core.split import TEST_SHARE, deal
-from attrveil.data.faces import read_face_folder
+from attrveil.core.sampling import TEST_SHARE, deal
+from attrveil.io.images import read_face_folder
 
 ATTRIBUTES = ["Smiling", "Heavy_Makeup", "Male", "White", "Young"]
 

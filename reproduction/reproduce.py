@@ -14,7 +14,7 @@ from tables import pair_table, pixel_table, strict_table, tuning_table
 from tuning import run_tuning
 
 from attrveil import run_study
-from attrveil.data.sink import write_rows
+from attrveil.io.sink import write_rows
 
 HERE = Path(__file__).parent
 

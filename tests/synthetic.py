@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.hiders.base import Task
 
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from attrveil.core.errors import InputError
-    from attrveil.core.estimate import Estimate
-    from attrveil.data.bundled import adult
+    from attrveil.core.records import Estimate
     from attrveil.hiders.adversarial import AdversarialHider, defender_loss
     from attrveil.hiders.code.hider import CodeHider, ScoreHider
     from attrveil.hiders.embedding import EmbeddingHider
     from attrveil.hiders.linear import LinearHider
+    from attrveil.io.opening import adult
     from attrveil.model.model import Model, load
     from attrveil.study.runner import run_study
     from attrveil.workflows.audit import attack, audit
@@ -55,12 +55,12 @@ _HOMES = {
     "AdversarialHider": "hiders.adversarial",
     "CodeHider": "hiders.code.hider",
     "EmbeddingHider": "hiders.embedding",
-    "Estimate": "core.estimate",
+    "Estimate": "core.records",
     "InputError": "core.errors",
     "LinearHider": "hiders.linear",
     "Model": "model.model",
     "ScoreHider": "hiders.code.hider",
-    "adult": "data.bundled",
+    "adult": "io.opening",
     "affinity": "workflows.scan",
     "attack": "workflows.audit",
     "audit": "workflows.audit",

@@ -1,6 +1,6 @@
 """What it takes to write a hider of your own. docs/hiders.md says how."""
 
-from attrveil.core.stage import State
+from attrveil.core.records import State
 from attrveil.hiders.base import Candidate, Family, Hider, Task, Trained
 from attrveil.hiders.registry import register_hider
 from attrveil.stages.release import Release

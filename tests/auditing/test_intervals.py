@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score
 from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.score import accuracy
 from attrveil.auditing.verdict import judge, worst
-from attrveil.core.estimate import Estimate
+from attrveil.core.records import Estimate
 
 
 @given(st.integers(0, 1000), st.integers(2, 5))

@@ -12,7 +12,7 @@ from attrveil.auditing.usefulness import (
     score_usefulness,
     vector_usefulness,
 )
-from attrveil.core.attribute import MISSING
+from attrveil.core.dataset import MISSING
 
 TRAIN, TEST = np.arange(600), np.arange(600, 1200)
 

@@ -4,7 +4,7 @@ import pytest
 import sklearn.ensemble  # noqa: F401 (loads both kinds of pool)
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from attrveil.core.threads import set_thread_defaults, without_spinning
+from attrveil.core.runtime import set_thread_defaults, without_spinning
 
 
 def threads():

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from attrveil.core.errors import InputError
-from attrveil.core.progress import listening
+from attrveil.core.runtime import listening
 from attrveil.correlation.autoencoder import disentangle, entry_for
 from attrveil.correlation.stablenet import (
     StableNet,

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from attrveil.core.attribute import MISSING, Attribute, balancing_weights, cell_codes
+from attrveil.core.dataset import MISSING, Attribute, balancing_weights, cell_codes
 from attrveil.core.errors import InputError
 from attrveil.correlation.feature_reliability import (
     PENALTY,

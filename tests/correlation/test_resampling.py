@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from attrveil.core.attribute import MISSING, Attribute, cell_codes, cell_counts
+from attrveil.core.dataset import MISSING, Attribute, cell_codes, cell_counts
 from attrveil.core.errors import InputError
 from attrveil.correlation.statistical import (
     association,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from attrveil.core.attribute import MISSING, Attribute
+from attrveil.core.dataset import MISSING, Attribute
 from attrveil.core.errors import InputError
 from attrveil.correlation import rivals, task_groups
 from attrveil.correlation.feature_reliability import fr_matrix

@@ -6,7 +6,7 @@ import pytest
 from release_steps import orders, payroll, source_of
 
 import attrveil
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.exact.columns import read_column, recognised
 from attrveil.exact.labelling import dealt_classes
 

@@ -4,8 +4,8 @@ import pytest
 from attrveil.auditing.findings import Findings, HiddenFinding, View
 from attrveil.auditing.problem import overall
 from attrveil.auditing.score import HeldOut
-from attrveil.core.attribute import Attribute
-from attrveil.core.estimate import Estimate
+from attrveil.core.dataset import Attribute
+from attrveil.core.records import Estimate
 from attrveil.exact import luck
 from attrveil.exact.dealing import deal
 from attrveil.exact.gain import Gain

@@ -11,9 +11,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, r2_score
 from sklearn.preprocessing import PolynomialFeatures, scale
 
-from attrveil.core.attribute import MISSING, Attribute
+from attrveil.core.dataset import MISSING, Attribute
 from attrveil.core.errors import InputError
-from attrveil.core.stage import State
+from attrveil.core.records import State
 from attrveil.hiders.base import Task
 from attrveil.hiders.embedding import Embedding, EmbeddingHider, codebook, flow, reading
 

@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 
 from attrveil.core.dataset import Inputs
-from attrveil.core.split import Split
-from attrveil.features.scaling import Standardiser
-from attrveil.features.table import TableEncoder
+from attrveil.core.sampling import Split
+from attrveil.inputs.features import Standardiser
+from attrveil.inputs.table import TableEncoder
 from attrveil.model.known import KnownLabels
-from attrveil.model.model import About, Model
+from attrveil.model.model import Model
+from attrveil.model.parts import About
 from attrveil.stages.network import Network, linear
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import attrveil
 from attrveil import InputError
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 
 SEX = Attribute("sex", np.zeros(0, int), ("F", "M"))
 AGE = Attribute("age", np.zeros(0, int), ("up to 30", "over 30 up to 50", "over 50"), (30.0, 50.0))

@@ -5,12 +5,10 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from attrveil.core.dataset import Inputs
-from attrveil.features.base import Batch
-from attrveil.features.moments import centre_and_scale
-from attrveil.features.scaling import Standardiser
-from attrveil.features.table import TableEncoder
 from attrveil.hiders.code.boosting import read_forest
-from attrveil.model.profile import Profile
+from attrveil.inputs.features import Batch, Standardiser, centre_and_scale
+from attrveil.inputs.table import TableEncoder
+from attrveil.model.shift import Profile
 
 PERSON = np.arange(200).repeat(6)
 

@@ -14,17 +14,16 @@ from torch import nn
 
 from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
-from attrveil.features.backbone import Backbone
-from attrveil.features.frozen import FrozenBackbone
-from attrveil.features.pixels import Pixels
-from attrveil.features.scaling import Standardiser
-from attrveil.features.table import TableEncoder
 from attrveil.hiders.adversarial import AdversarialHider
 from attrveil.hiders.code.boosting import read_forest
 from attrveil.hiders.embedding import EmbeddingHider
 from attrveil.hiders.linear import LinearHider
-from attrveil.model.model import About, Model
-from attrveil.model.sketch import RowSketch
+from attrveil.inputs.backbone import Backbone
+from attrveil.inputs.embedding import FrozenBackbone
+from attrveil.inputs.features import Pixels, Standardiser
+from attrveil.inputs.table import TableEncoder
+from attrveil.model.model import Model
+from attrveil.model.parts import About, RowSketch
 from attrveil.nn.custom import CustomNetwork
 from attrveil.nn.network import conv_encoder, freeze, initialised
 from attrveil.stages.codebook import (
@@ -249,8 +248,8 @@ def test_a_bad_encoder_leaves_the_earlier_file(function, message, tmp_path, capf
 @pytest.mark.parametrize(
     ("target", "fault", "where"),
     [
-        ("model.onnx.inputs.CLIP", 99.0, "features"),
-        ("model.onnx.table.missing_pattern", lambda: "", "features"),
+        ("model.onnx_inputs.CLIP", 99.0, "features"),
+        ("model.onnx_inputs.missing_pattern", lambda: "", "features"),
         (
             "stages.forest.Forest.to_onnx",
             lambda _, graph, *__: graph.constant(0, np.float32),

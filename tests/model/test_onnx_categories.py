@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from attrveil.core.dataset import Inputs
-from attrveil.features.table import TableEncoder
-from attrveil.features.table_columns import CategoryColumn
-from attrveil.model.onnx.graph import ROWS, GraphBuilder, Port
-from attrveil.model.onnx.table import TableForm
+from attrveil.inputs.table import CategoryColumn, TableEncoder
+from attrveil.model.onnx_graph import ROWS, GraphBuilder, Port
+from attrveil.model.onnx_inputs import TableForm
 
 
 def both_ways(categories, cells):

@@ -7,7 +7,7 @@ import pytest
 
 import attrveil
 from attrveil import InputError
-from attrveil.core.stage import State
+from attrveil.core.records import State
 from attrveil.stages import release
 from attrveil.stages.network import Network
 

@@ -10,7 +10,7 @@ from torch import nn
 
 import attrveil
 from attrveil import InputError
-from attrveil.model.sketch import RowSketch
+from attrveil.model.parts import RowSketch
 
 pytestmark = pytest.mark.usefixtures("quick_hiders_module")
 

@@ -13,10 +13,9 @@ import attrveil
 from attrveil import InputError
 from attrveil.cli.main import app
 from attrveil.core.dataset import Inputs
-from attrveil.data.origin import open_origin
-from attrveil.features.base import Batch
-from attrveil.model.profile import Profile, count
-from attrveil.model.shift import Shift, find_shift
+from attrveil.inputs.features import Batch
+from attrveil.inputs.origin import open_origin
+from attrveil.model.shift import Profile, Shift, count, find_shift
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from attrveil.auditing.usefulness import (
     vector_usefulness,
 )
 from attrveil.cli.summaries import summarise
-from attrveil.core.jsonable import jsonable
+from attrveil.core.records import jsonable
 from attrveil.report.commands import decision_of
 from attrveil.report.decision import QUESTION, SECTIONS, bound, first_screen
 from attrveil.report.page import render_page

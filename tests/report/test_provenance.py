@@ -9,8 +9,8 @@ import pytest
 from synthetic import table
 
 import attrveil
-from attrveil.core.digests import content_digest
-from attrveil.data.source import load_dataset
+from attrveil.core.dataset import content_digest
+from attrveil.inputs.source import load_dataset
 from attrveil.workflows.result import describe_run
 
 MODEL = Path(__file__).parents[1] / "model" / "format_1" / "linear"

@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 
 from attrveil.core.errors import InputError
-from attrveil.core.progress import listening
+from attrveil.core.runtime import listening
 from attrveil.study import executors
 from attrveil.study.runner import run_study
 
@@ -120,7 +120,7 @@ def test_images_are_embedded_on_the_workers(client, tmp_path, monkeypatch):
         f'datasets = [{{{inputs}, backbone = "vit"}}, '
         f'{{{inputs}, name = "pixels", backbone = "none", input_size = 16}}]'
     )
-    monkeypatch.setattr("attrveil.features.embedding._load_encoder", None)  # in this process only
+    monkeypatch.setattr("attrveil.inputs.embedding._load_encoder", None)  # in this process only
     result = run_study(tmp_path / "spec.toml", tmp_path / "out", scheduler=client.scheduler.address)
     assert result.failures == ()
     assert [row["baseline_target_accuracy"] > 0.9 for row in result.rows] == [True, True]

@@ -12,7 +12,7 @@ import torch
 
 from attrveil.auditing.trainer import Trainer
 from attrveil.core.errors import InputError
-from attrveil.core.progress import listening
+from attrveil.core.runtime import listening
 from attrveil.report.page import render_page
 from attrveil.study import trial
 from attrveil.study.grid import expand, read_pairs

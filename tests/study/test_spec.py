@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attrveil.core.errors import InputError
-from attrveil.data.bundled import ADULT_PATH
+from attrveil.io.opening import ADULT_PATH
 from attrveil.study.grid import expand
 from attrveil.study.runner import run_study
 from attrveil.study.spec import read_spec

@@ -7,8 +7,8 @@ from release_steps import payroll, released_by, source_of
 
 import attrveil
 from attrveil.core.dataset import Inputs
-from attrveil.data.source import load_dataset
-from attrveil.features.table import TableEncoder
+from attrveil.inputs.source import load_dataset
+from attrveil.inputs.table import TableEncoder
 from attrveil.workflows.workspace import open_workspace
 
 N = 600

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from attrveil.core.errors import InputError
-from attrveil.core.jsonable import jsonable
+from attrveil.core.records import jsonable
 from attrveil.correlation import task_groups
 from attrveil.correlation.statistical import association, statistical_reliability
 from attrveil.workflows.scan import sample_weights, scan

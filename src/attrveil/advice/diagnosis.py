@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from attrveil.core.attribute import Attribute, cell_counts
+from attrveil.core.dataset import Attribute, cell_counts
 from attrveil.core.errors import unknown_name
 from attrveil.correlation.statistical import sr_misleads
 

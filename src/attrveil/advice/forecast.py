@@ -16,8 +16,8 @@ from attrveil.auditing.certificate import ERROR
 from attrveil.auditing.problem import Problem, ViewName
 from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.usefulness import amount_usefulness, score_usefulness
-from attrveil.core.attribute import Attribute, classes_within, combine
-from attrveil.core.estimate import Estimate
+from attrveil.core.dataset import Attribute, classes_within, combine
+from attrveil.core.records import Estimate
 from attrveil.hiders.base import Plan, plain_leaks
 from attrveil.hiders.code.hider import CodeFamily
 from attrveil.hiders.code.objective import Label

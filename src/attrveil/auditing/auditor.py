@@ -32,12 +32,10 @@ from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.trainer import Trainer
 from attrveil.auditing.verdict import worst
-from attrveil.core.attribute import cell_counts, combine
-from attrveil.core.dataset import Dataset
+from attrveil.core.dataset import Dataset, cell_counts, combine
 from attrveil.core.errors import InputError
-from attrveil.core.jsonable import jsonable
-from attrveil.core.seeds import child_seed
-from attrveil.core.split import Split
+from attrveil.core.records import jsonable
+from attrveil.core.sampling import Split, child_seed
 from attrveil.report.verdict import explain
 
 

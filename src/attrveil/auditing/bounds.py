@@ -27,7 +27,7 @@ import numpy as np
 from scipy import sparse, special
 
 from attrveil.auditing.problem import Problem
-from attrveil.core.attribute import MISSING
+from attrveil.core.dataset import MISSING
 
 _ANGLES = np.linspace(0, np.pi / 2, 33)  # a rate is a squared sine, so steps match its spread
 _CLOSE_ANGLES = np.linspace(0, np.pi / 2, 193)

@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor
 
 from attrveil.auditing.representation import LEADING, NARROW, Training, row_keys
-from attrveil.core.threads import without_spinning
+from attrveil.core.runtime import without_spinning
 from attrveil.nn.stack import (
     StackedMLP,
     adam,

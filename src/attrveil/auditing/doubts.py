@@ -12,9 +12,9 @@ from attrveil.auditing.problem import NEGLIGIBLE_SHARE, share_without
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, effective_groups
 from attrveil.auditing.trainer import Trainer
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.core.limits import MIN_SCORED, RARE_PEOPLE
-from attrveil.core.split import deal
+from attrveil.core.sampling import deal
 
 # With fewer rows to learn from, an attacker's failure says more of it than of the release.
 MIN_ATTACK_ROWS, MIN_CLASS_ATTACK_ROWS = 500, 100

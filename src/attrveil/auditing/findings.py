@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.problem import Metric, Protocol, ViewName
-from attrveil.core.estimate import Estimate
+from attrveil.core.records import Estimate
 
 Verdict = Literal["certified", "met", "inconclusive", "exceeded"]
 

@@ -24,11 +24,9 @@ from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.trainer import Trainer
 from attrveil.auditing.verdict import Claim, claims, judge, worst
-from attrveil.core.attribute import BLANK, combine
 from attrveil.core.cells import is_missing_word
-from attrveil.core.dataset import Dataset, Gap
-from attrveil.core.estimate import Estimate
-from attrveil.core.jsonable import NOT_IN_JSON
+from attrveil.core.dataset import BLANK, Dataset, Gap, combine
+from attrveil.core.records import NOT_IN_JSON, Estimate
 
 _WITH_SIDE_INFORMATION = ("linear", "quadratic", "boosted trees")
 

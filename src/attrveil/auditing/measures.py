@@ -14,8 +14,8 @@ from attrveil.auditing.findings import AttackerFinding, HiddenFinding, KeptFindi
 from attrveil.auditing.panel import Predictions
 from attrveil.auditing.problem import one_against_rest
 from attrveil.auditing.score import HeldOut, Score, accuracy, hindsight, row_shares
-from attrveil.core.attribute import MISSING, Attribute, cell_codes
-from attrveil.core.estimate import Estimate
+from attrveil.core.dataset import MISSING, Attribute, cell_codes
+from attrveil.core.records import Estimate
 
 TRADEOFF_DELTA = 1e-4
 NEAR_CHANCE = 0.01  # a baseline whose advantage may be this small is no yardstick

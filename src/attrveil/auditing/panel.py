@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from attrveil.auditing import classifiers
 from attrveil.auditing.problem import Problem, ProblemKey
 from attrveil.auditing.representation import NARROW, Representation, Training
-from attrveil.core.seeds import child_seed
+from attrveil.core.sampling import child_seed
 
 CLASSIFIERS: dict[str, Callable[[Training], np.ndarray]] = {
     "linear": classifiers.linear,

@@ -10,10 +10,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from attrveil.core.attribute import MISSING, RARE, Attribute, cell_codes, cell_counts, combine
-from attrveil.core.dataset import Dataset, Gap
+from attrveil.core.dataset import (
+    MISSING,
+    RARE,
+    Attribute,
+    Dataset,
+    Gap,
+    cell_codes,
+    cell_counts,
+    combine,
+)
 from attrveil.core.limits import MAX_CLASSES, MIN_SCORED
-from attrveil.core.split import Split
+from attrveil.core.sampling import Split
 
 ViewName = Literal["overall", "beyond_target"]
 Metric = Literal["balanced", "accuracy"]

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from attrveil.auditing.problem import Problem
-from attrveil.core.attribute import balancing_weights
-from attrveil.core.seeds import child_rng
+from attrveil.core.dataset import balancing_weights
+from attrveil.core.sampling import child_rng
 from attrveil.nn.stack import whitening
 
 MAX_SYMBOLS = 64

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from attrveil.auditing.problem import Problem
-from attrveil.core.attribute import balancing_weights
-from attrveil.core.estimate import Estimate
+from attrveil.core.dataset import balancing_weights
+from attrveil.core.records import Estimate
 
 
 @dataclass(frozen=True, eq=False)

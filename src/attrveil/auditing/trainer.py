@@ -18,10 +18,9 @@ from attrveil.auditing.panel import ATTACKERS, READERS, AllPredictions, Predicti
 from attrveil.auditing.problem import AuditSettings, Problem, ProblemKey
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut
-from attrveil.core.attribute import MISSING, Attribute, balancing_weights
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_rng, child_seed
-from attrveil.core.split import Split, deal
+from attrveil.core.dataset import MISSING, Attribute, balancing_weights
+from attrveil.core.runtime import progress
+from attrveil.core.sampling import Split, child_rng, child_seed, deal
 from attrveil.nn.network import Head, run_module, train_trunk
 from attrveil.nn.stack import StackedMLP, stacked_cross_entropy, train_stack
 

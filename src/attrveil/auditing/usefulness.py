@@ -18,9 +18,9 @@ from attrveil.auditing.score import (
     group_numbers,
     mean_of,
 )
-from attrveil.core.attribute import MISSING, balancing_weights
-from attrveil.core.estimate import Estimate
-from attrveil.core.seeds import child_rng
+from attrveil.core.dataset import MISSING, balancing_weights
+from attrveil.core.records import Estimate
+from attrveil.core.sampling import child_rng
 
 _CALIBRATION_BINS = 10
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.findings import HiddenFinding, Verdict
-from attrveil.core.estimate import Estimate
+from attrveil.core.records import Estimate
 
 _BEST_TO_WORST: tuple[Verdict, ...] = ("certified", "met", "inconclusive", "exceeded")
 

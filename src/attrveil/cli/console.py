@@ -18,7 +18,7 @@ from rich.table import Table
 from rich.text import Text
 
 from attrveil.core.errors import InputError
-from attrveil.core.progress import Advance, listening
+from attrveil.core.runtime import Advance, listening
 from attrveil.report.commands import decision_of
 from attrveil.report.decision import QUESTION, SECTIONS, Json, stamp
 
@@ -67,7 +67,7 @@ def warn(message: object, *_: object, **__: object) -> None:
 
 
 def print_json(value: dict[str, Any]) -> None:
-    from attrveil.core.jsonable import json_text  # --help needs no NumPy
+    from attrveil.core.records import json_text  # --help needs no NumPy
 
     typer.echo(json_text(value))
 

@@ -8,7 +8,7 @@ from typer.core import TyperCommand, TyperGroup
 import attrveil
 from attrveil.cli.commands import fit, release, research
 from attrveil.cli.console import escape_unprintable, say
-from attrveil.core.threads import set_thread_defaults
+from attrveil.core.runtime import set_thread_defaults
 
 
 class Command(TyperCommand):

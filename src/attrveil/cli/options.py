@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from attrveil.core.errors import InputError
-from attrveil.data.options import SourceOptions
+from attrveil.io.options import SourceOptions
 from attrveil.workflows.options import OPTIONS, Kind, Option, Options, Request
 
 # What Typer collects for each kind of option. A list may repeat.

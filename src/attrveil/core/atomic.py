@@ -1,31 +1,50 @@
-"""Outputs that appear whole or not at all, and keep the permissions of what they replace."""
+"""Outputs that appear whole or not at all, and keep the permissions of what they replace.
 
+An output never replaces an input, and replaces only what attrveil wrote. The exception is a table
+or an array that the user names outright, which has no place for a mark.
+"""
+
+import hashlib
 import os
+import re
 import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from attrveil.core.errors import InputError
-from attrveil.core.overwrite import (
-    DRAFT_PREFIX,
-    Arguments,
-    check_file,
-    check_folder,
-    contents,
-    write_checksums,
-)
 
 RESULT_FILE = "result.json"
+
+# A call's arguments by name, such as {"data": data, **options}. Those that name files are inputs.
+Arguments = Mapping[str, Any]
+
+DRAFT_PREFIX = ".draft-attrveil-"
+CHECKSUMS = ".attrveil.sha256"  # in each output folder, as `sha256sum` would write it
+
+_READ_FROM = ("data", "features", "released", "model", "images", "backbone")
+_DOCUMENTS = {".html", ".htm", ".onnx"}
+_ROWS = {".csv", ".tsv", ".parquet", ".npy", ".npz"}
+_REPORT = rb"<!doctype html>.*<title>attrveil "
+_GRAPH = rb"\x08.\x12\x08attrveil"  # ONNX begins with its version and its producer's name
+# Version 0.1.0 wrote no checksums, so its files are known by how they begin.
+_OPENINGS = {
+    "result.json": rb'\{\s*"command": "\w+",\s*"format": \d',
+    "report.html": _REPORT,
+    "manifest.json": rb'\{\s*"format": \d+,\s*"about": \{\s*"method": ',
+    "tensors.safetensors": rb'.{8}\{"(features|encoder|release|sketch)/',
+    "sweep.csv": rb"[^,]+,seed,view,utility,utility_low,",
+}
 
 
 def check_file_target(path: Path, overwrite: bool, inputs: Arguments | None = None) -> None:
     """Call this before long work, so that a refusal comes at once. It leaves nothing behind."""
     with _explaining(path):
-        check_file(path, overwrite, inputs or {})
+        _check_file(path, overwrite, inputs or {})
         with _drafts(path.resolve().parent):
             pass
 
@@ -44,7 +63,7 @@ def check_file_targets(
 def check_folder_target(path: Path, overwrite: bool, inputs: Arguments | None = None) -> None:
     """Call this before long work, so that a refusal comes at once. It leaves nothing behind."""
     with _explaining(path):
-        check_folder(path, overwrite, inputs or {})
+        _check_folder(path, overwrite, inputs or {})
         real = path.resolve()
         with _drafts(real if _must_stay(real) else real.parent):
             pass
@@ -60,7 +79,7 @@ def atomic_file(path: Path, overwrite: bool = False, private: bool = False) -> I
     real = path.resolve()  # a link stays a link
     with _drafts(real.parent) as drafts:
         yield (draft := drafts / path.name)
-        check_file(path, overwrite, {}, draft)
+        _check_file(path, overwrite, {}, draft)
         _finish(draft, real)
         if private:
             draft.chmod(0o600)
@@ -78,14 +97,14 @@ def atomic_folder(path: Path, overwrite: bool = False) -> Iterator[Path]:
         new, old = drafts / "new", drafts / "old"
         new.mkdir()
         yield new
-        write_checksums(new)
-        check_folder(path, overwrite, {})
+        _write_checksums(new)
+        _check_folder(path, overwrite, {})
         for each in (*new.rglob("*"), new):
             _finish(each, real / each.relative_to(new))
         if stays:
             old.mkdir()
-            away = [(each, old / each.name) for each in contents(real)]
-            _rename_all(away + [(each, real / each.name) for each in contents(new)])
+            away = [(each, old / each.name) for each in _contents(real)]
+            _rename_all(away + [(each, real / each.name) for each in _contents(new)])
         else:
             real.parent.mkdir(parents=True, exist_ok=True)
             _rename_all([(real, old), (new, real)] if real.exists() else [(new, real)])
@@ -174,3 +193,113 @@ def _explaining(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} cannot be written ({error.strerror}). Choose another place."
         ) from error
+
+
+def _check_file(path: Path, overwrite: bool, inputs: Arguments, draft: Path | None = None) -> None:
+    """The `draft`, once there is one, shows a report or a graph that has an unusual name."""
+    real = path.resolve()
+    if not real.exists():
+        return
+    if not real.is_file():
+        kind = "a folder" if real.is_dir() else "a device or a pipe"
+        raise InputError(f"{path} is {kind}. Name a file to write.")
+    for name, source in _input_paths(inputs):
+        # Outputs are often kept beside a model or images; a folder of data is read for its tables.
+        unread = _DOCUMENTS if name == "data" else _DOCUMENTS | _ROWS
+        if real.samefile(source) or (_within(real, source) and real.suffix.lower() not in unread):
+            raise InputError(f"{path} is an input, and is never replaced. Choose another name.")
+    is_document = path.suffix.lower() in _DOCUMENTS or (draft and _begins(draft, _REPORT, _GRAPH))
+    if is_document and real.stat().st_size and not _begins(real, _REPORT, _GRAPH):
+        raise InputError(
+            f"{path} already exists, and is not a report or a graph that attrveil wrote. "
+            "Move it away, or choose another name."
+        )
+    if not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    _check_not_read_only(path)
+
+
+def _check_folder(path: Path, overwrite: bool, inputs: Arguments) -> None:
+    real = path.resolve()
+    if not real.exists():
+        return
+    if not real.is_dir():
+        raise InputError(f"{path} is a file. Name a folder to write.")
+    for _, source in _input_paths(inputs):
+        if _within(source, real):
+            raise InputError(
+                f"Replacing {path} would delete the input {source}. Choose another folder."
+            )
+    if foreign := next(_foreign(real, real, _read_checksums(real)), None):
+        raise InputError(
+            f"{path} holds '{foreign}', which attrveil did not write there or which has changed "
+            "since, and replacing the folder would delete it. Move it away, or choose another "
+            "folder."
+        )
+    if _contents(real) and not overwrite:
+        raise InputError(f"{path} is not empty. Choose another folder, or pass --overwrite.")
+    _check_not_read_only(path)
+
+
+def _contents(folder: Path) -> list[Path]:
+    """A folder's entries, without drafts."""
+    return sorted(each for each in folder.iterdir() if not each.name.startswith(DRAFT_PREFIX))
+
+
+def _write_checksums(folder: Path) -> None:
+    files = sorted(each for each in folder.rglob("*") if each.is_file())
+    lines = (f"{_sha256(each)}  {each.relative_to(folder).as_posix()}\n" for each in files)
+    (folder / CHECKSUMS).write_bytes("".join(lines).encode())
+
+
+def _read_checksums(folder: Path) -> dict[str, str] | None:
+    if not (folder / CHECKSUMS).is_file():
+        return None
+    lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
+    return {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
+
+
+def _foreign(root: Path, folder: Path, checksums: dict[str, str] | None) -> Iterator[str]:
+    for entry in _contents(folder):
+        name = entry.relative_to(root).as_posix()
+        if entry.is_symlink():
+            yield name
+        elif entry.is_dir() and any(each.startswith(f"{name}/") for each in checksums or ()):
+            yield from _foreign(root, entry, checksums)
+        elif not (entry.is_file() and _is_ours(entry, name, checksums)):
+            yield name
+
+
+def _is_ours(file: Path, name: str, checksums: dict[str, str] | None) -> bool:
+    if checksums is not None:
+        return name == CHECKSUMS or (name in checksums and checksums[name] == _sha256(file))
+    return name in _OPENINGS and _begins(file, _OPENINGS[name])
+
+
+def _begins(file: Path, *openings: bytes) -> bool:
+    with file.open("rb") as handle:
+        return bool(re.match(b"|".join(openings), handle.read(1024), re.DOTALL))
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def _input_paths(inputs: Arguments) -> Iterator[tuple[str, Path]]:
+    for name in _READ_FROM:
+        if isinstance(value := inputs.get(name), str | os.PathLike):
+            for path in (os.fspath(value), os.fspath(value).rpartition(":")[0]):  # or FILE:NAME
+                if path and Path(path).exists():
+                    yield name, Path(path)
+                    break
+
+
+def _within(path: Path, folder: Path) -> bool:
+    """Compares the files themselves, which sees through links and letter case."""
+    return any(each.samefile(folder) for each in (path, *path.resolve().parents))
+
+
+def _check_not_read_only(path: Path) -> None:
+    if not os.access(path.resolve(), os.W_OK):
+        raise InputError(f"{path} is read-only. Choose another name, or make it writable.")

@@ -1,4 +1,4 @@
-"""What a table's cells mean, whichever file or DataFrame they came from.
+"""What a table's cells and column names mean, whichever file or DataFrame they came from.
 
 Labels and the table encoder both read cells through here, so that they agree. The work is done
 on each distinct value once.
@@ -6,6 +6,7 @@ on each distinct value once.
 
 import re
 import unicodedata
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from decimal import Decimal
 
@@ -14,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from attrveil.core.attribute import MISSING
-from attrveil.core.errors import InputError
+from attrveil.core.dataset import MISSING
+from attrveil.core.errors import InputError, unknown_name
 
 MISSING_WORDS = (
     *("", "?", "na", "n/a", "nan", "nat", "null", "<na>"),
@@ -205,3 +206,35 @@ def _single_values(column: pd.Series) -> pa.Array:
             f"Drop it or, if they are the vectors to learn from, pass --features {column.name}."
         )
     return cells
+
+
+def match_column(name: str, columns: Collection[str]) -> str | None:
+    """The column of that name, or else the only one that differs from it in case or spacing."""
+    if name in columns:
+        return name
+    alike = [column for column in columns if fold(str(column)) == fold(str(name))]
+    return alike[0] if len(alike) == 1 else None
+
+
+def find_column(name: str, columns: Collection[str]) -> str:
+    found = match_column(name, columns)
+    if found is None:
+        raise unknown_name("column", name, columns)
+    return found
+
+
+def find_model_columns(needed: Collection[str], columns: Collection[str]) -> list[str]:
+    """The columns that a fitted model needs, as this table spells them."""
+    found = {name: match_column(name, columns) for name in needed}
+    if absent := [name for name, column in found.items() if column is None]:
+        raise InputError(
+            f"The model needs the column(s) {listed(absent)}, which this table lacks. "
+            f"Add or rename them. The table has {listed(columns)}."
+        )
+    return [column for column in found.values() if column is not None]
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    quoted = [f"'{name}'" for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest

@@ -18,10 +18,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from attrveil.core.atomic import atomic_file
-from attrveil.core.cache_folder import cache_folder
 from attrveil.core.errors import InputError
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_rng, child_seed
+from attrveil.core.runtime import cache_folder, progress
+from attrveil.core.sampling import child_rng, child_seed
 from attrveil.correlation.stablenet import (
     StableNet,
     dependence_floor,

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from attrveil.core.attribute import MISSING, Attribute, cell_codes, cell_counts
+from attrveil.core.dataset import MISSING, Attribute, cell_codes, cell_counts
 from attrveil.core.errors import InputError
-from attrveil.core.estimate import Estimate
-from attrveil.core.progress import progress
+from attrveil.core.records import Estimate
+from attrveil.core.runtime import progress
 
 PENALTY = 0.01  # on half the squared weights, beside a weighted mean of the log loss
 _GRADIENT_TOLERANCE = 1e-5

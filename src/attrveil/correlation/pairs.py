@@ -11,10 +11,10 @@ from typing import Literal
 
 import numpy as np
 
-from attrveil.core.attribute import MISSING, Attribute, cell_counts
+from attrveil.core.dataset import MISSING, Attribute, cell_counts
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MIN_PEOPLE
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 from attrveil.correlation.statistical import association, sr_and_association, sr_misleads
 
 THIN_CELL_ROWS = 30

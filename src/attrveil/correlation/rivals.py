@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attrveil.core.attribute import MISSING, Attribute, cell_counts
-from attrveil.core.progress import progress
+from attrveil.core.dataset import MISSING, Attribute, cell_counts
+from attrveil.core.runtime import progress
 from attrveil.correlation.feature_reliability import Heads, fit_heads, with_intercept
 from attrveil.correlation.statistical import association
 from attrveil.correlation.task_groups import (

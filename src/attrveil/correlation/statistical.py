@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from attrveil.core.attribute import MISSING, Attribute, cell_codes, cell_counts
+from attrveil.core.dataset import MISSING, Attribute, cell_codes, cell_counts
 from attrveil.core.errors import InputError
-from attrveil.core.seeds import child_rng
+from attrveil.core.sampling import child_rng
 
 _MISLEADING_GAP = 0.15
 _NOTABLE_SR = 0.25  # the 1:3:3:1 table; anything lower reads as "unrelated"

@@ -17,12 +17,11 @@ from scipy.special import stdtrit
 from torch import Tensor, nn
 from torch.nn import functional
 
-from attrveil.core.attribute import MISSING, Attribute
+from attrveil.core.dataset import MISSING, Attribute
 from attrveil.core.errors import InputError
-from attrveil.core.estimate import Estimate
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_rng, child_seed
-from attrveil.core.split import TEST_SHARE, deal
+from attrveil.core.records import Estimate
+from attrveil.core.runtime import progress
+from attrveil.core.sampling import TEST_SHARE, child_rng, child_seed, deal
 from attrveil.nn.stack import StackedMLP, adam, anneal, batches
 
 Names = tuple[str, ...]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attrveil.core.attribute import MISSING
+from attrveil.core.dataset import MISSING
 
 
 def cross_table(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from attrveil.features.column_types import Kind, TypedColumn
+from attrveil.inputs.column_types import Kind, TypedColumn
 
 OTHER = "(other)"  # stands for all the rare words of a column
 

@@ -6,14 +6,14 @@ from itertools import combinations as pairs
 
 import numpy as np
 
-from attrveil.core.attribute import Attribute
 from attrveil.core.cells import is_missing_word
+from attrveil.core.dataset import Attribute
 from attrveil.core.limits import MIN_CLASS_ROWS
-from attrveil.core.seeds import child_rng
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import cramers_v
 from attrveil.exact.columns import OTHER, Column
 from attrveil.exact.table_rows import LEVELS, TableRows
-from attrveil.features.column_types import DAY
+from attrveil.inputs.column_types import DAY
 
 _MOST_RELATED_COLUMNS = 40
 

@@ -12,9 +12,9 @@ from attrveil.auditing.panel import Predictions, train_panel
 from attrveil.auditing.problem import Problem, overall
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score
-from attrveil.core.attribute import Attribute
-from attrveil.core.estimate import Estimate
-from attrveil.core.split import Split
+from attrveil.core.dataset import Attribute
+from attrveil.core.records import Estimate
+from attrveil.core.sampling import Split
 from attrveil.exact.luck import sign_test
 
 

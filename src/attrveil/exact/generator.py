@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 from attrveil.exact.association import combinations
 from attrveil.exact.columns import Cells, Column, column_of_amounts
 from attrveil.exact.conditional import Conditional, Observations, fit_conditional

@@ -10,8 +10,8 @@ from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.findings import Findings, HiddenFinding, Verdict
 from attrveil.auditing.problem import budget_for
 from attrveil.auditing.verdict import holds, judge, worst
-from attrveil.core.attribute import Attribute
-from attrveil.core.estimate import Estimate
+from attrveil.core.dataset import Attribute
+from attrveil.core.records import Estimate
 from attrveil.exact.linkage import LinkageAttack
 from attrveil.exact.stand_ins import StandInAttack
 

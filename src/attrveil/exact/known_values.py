@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 from attrveil.exact.association import combinations
 from attrveil.exact.gain import Gain, Sample
 from attrveil.exact.table_rows import TableRows

@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_CLASSES, MIN_CLASS_ROWS
-from attrveil.core.seeds import child_rng
-from attrveil.core.split import deal, make_split
-from attrveil.data.bins import binned
+from attrveil.core.sampling import child_rng, deal, make_split
 from attrveil.exact.association import combinations
 from attrveil.exact.gain import Sample
 from attrveil.exact.matching import members
+from attrveil.inputs.labels import binned
 
 ATTACKED_ROWS = 30_000
 _ROWS_A_VALUE = 25  # an amount is dealt value by value if it has this many rows for each

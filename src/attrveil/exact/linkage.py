@@ -15,11 +15,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from attrveil.auditing.problem import overall
 from attrveil.auditing.score import HeldOut
-from attrveil.core.attribute import MISSING, Attribute, balancing_weights
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_rng
-from attrveil.core.split import deal
-from attrveil.core.threads import without_spinning
+from attrveil.core.dataset import MISSING, Attribute, balancing_weights
+from attrveil.core.runtime import progress, without_spinning
+from attrveil.core.sampling import child_rng, deal
 from attrveil.exact.gain import Gain, Sample, compare
 from attrveil.exact.matching import members, nearest
 from attrveil.exact.table_rows import TableRows

@@ -14,7 +14,7 @@ from scipy.special import chdtrc, ndtri
 from attrveil.core.limits import MIN_PEOPLE
 from attrveil.exact.columns import Cells, Column, column_of_amounts
 from attrveil.exact.matching import members
-from attrveil.features.column_types import DAY, count_people
+from attrveil.inputs.column_types import DAY, count_people
 
 BAND_PEOPLE = 10
 _AMOUNT_LEVELS, _WORD_LEVELS = 48, 96

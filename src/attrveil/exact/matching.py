@@ -14,7 +14,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from threadpoolctl import threadpool_limits
 
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 
 _BLOCK_ROWS = 300
 _REFINEMENTS = (3, 20)  # the fewest and the most

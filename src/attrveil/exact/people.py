@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from attrveil.exact.association import combinations
 from attrveil.exact.columns import Column, recognised
-from attrveil.features.column_types import named_like_an_id
+from attrveil.inputs.column_types import named_like_an_id
 
 _PERSON = re.compile(
     r"(?i)(person|people|cust(omer)?|client|patient|user|member|employee|emp|staff|worker|student"

@@ -8,7 +8,7 @@ import numpy as np
 
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.problem import ViewName
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.exact.beside import beside_features
 from attrveil.exact.columns import Column
 from attrveil.exact.dealing import Key, draw_key, secret_permutation

@@ -11,7 +11,7 @@ import pandas as pd
 from attrveil.core.limits import MIN_PEOPLE
 from attrveil.exact.columns import Cells, Column
 from attrveil.exact.marginal import Grid
-from attrveil.features.column_types import DAY, count_people, one_row_each
+from attrveil.inputs.column_types import DAY, count_people, one_row_each
 
 SURPRISE = 8  # breaches that chance would give, before their absence counts as a rule
 _TYPOS = 0.01  # the share of breaches that does not cancel a rule

@@ -13,10 +13,9 @@ from pandas.tseries.api import guess_datetime_format
 
 from attrveil.core.cells import as_arrow, is_categorical, typed_texts
 from attrveil.core.limits import MAX_CLASSES
-from attrveil.data.notation import Notation
 from attrveil.exact.columns import OTHER, Column
-from attrveil.features.column_types import DAY
-from attrveil.features.dates import CLOCK
+from attrveil.inputs.column_types import CLOCK, DAY
+from attrveil.io.notation import Notation
 
 _EXAMPLES = 500
 _DIGITS = re.compile(r"([^0-9.,]*)([0-9.,](?:[0-9.,' \u00a0\u202f\u2019]*[0-9])?)([^0-9]*)")

@@ -10,10 +10,9 @@ from attrveil.auditing.certificate import Certificates
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.panel import AllPredictions
 from attrveil.auditing.problem import AuditSettings, ProblemKey, ViewName
-from attrveil.core.attribute import Attribute
-from attrveil.core.dataset import Dataset
-from attrveil.core.estimate import Estimate
-from attrveil.core.seeds import child_rng
+from attrveil.core.dataset import Attribute, Dataset
+from attrveil.core.records import Estimate
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import combinations
 from attrveil.exact.gain import Sample
 from attrveil.exact.luck import expected_accuracy, panel_p_value

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.exact.association import combinations, hindsight_advantage
 from attrveil.exact.columns import Column
-from attrveil.features.column_types import count_people
+from attrveil.inputs.column_types import count_people
 
 # People. A table's model keeps only what is beyond chance; a blend of vectors keeps everything.
 LARGE_FOR_TABLES, LARGE_FOR_VECTORS = 50, 100

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from attrveil.core.attribute import MISSING, Attribute
-from attrveil.core.seeds import child_rng
-from attrveil.core.threads import without_spinning
+from attrveil.core.dataset import MISSING, Attribute
+from attrveil.core.runtime import without_spinning
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import revealing_power
 from attrveil.exact.columns import Column, column_of_amounts
 from attrveil.exact.generator import Request, generate
 from attrveil.exact.matching import match
 from attrveil.exact.table_space import TableSpace
 from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
-from attrveil.features.column_types import one_row_each
+from attrveil.inputs.column_types import one_row_each
 
 LEVELS = 10  # of a column, wherever it is tabulated
 _SCORE_WEIGHT = 60.0  # a change of a twelfth in the kept score's rank costs about one changed cell

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.exact.association import combinations
 
 MOST_AMOUNTS = 12

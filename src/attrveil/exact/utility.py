@@ -6,8 +6,8 @@ import numpy as np
 
 from attrveil.auditing.problem import overall
 from attrveil.auditing.usefulness import score_usefulness
-from attrveil.core.attribute import BLANK, Attribute
-from attrveil.core.estimate import Estimate
+from attrveil.core.dataset import BLANK, Attribute
+from attrveil.core.records import Estimate
 from attrveil.exact.gain import Sample
 from attrveil.exact.table_rows import TableRows
 from attrveil.exact.task import Pool, Rows

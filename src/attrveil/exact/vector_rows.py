@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from attrveil.core.attribute import combine
-from attrveil.core.seeds import child_rng
+from attrveil.core.dataset import combine
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import combinations, revealing_power
 from attrveil.exact.dealing import deal
 from attrveil.exact.matching import match, members, squared_distances

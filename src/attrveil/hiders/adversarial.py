@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from attrveil.core.errors import InputError
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 from attrveil.hiders.base import Candidate, Family, Hider, Task, Trained
 from attrveil.nn.custom import CustomNetwork
 from attrveil.nn.device import resolve_device

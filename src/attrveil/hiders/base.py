@@ -14,11 +14,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from attrveil.core.attribute import MISSING, Attribute, balancing_weights, combine
+from attrveil.core.dataset import MISSING, Attribute, balancing_weights, combine
 from attrveil.core.errors import InputError
-from attrveil.data.alignment import align_rows
-from attrveil.data.formats.in_memory import untracked
-from attrveil.data.labels import attributes_from_array
+from attrveil.inputs.labels import attributes_from_array
+from attrveil.io.opening import align_rows, untracked
 from attrveil.stages.release import Release
 
 Output = Literal["label", "score", "vector"]

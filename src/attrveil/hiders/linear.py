@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from attrveil.core.attribute import combine
+from attrveil.core.dataset import combine
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_DIM
 from attrveil.hiders.base import Candidate, Family, Hider, Task

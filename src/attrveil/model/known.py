@@ -10,19 +10,20 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from attrveil.core.attribute import BLANK, MISSING, RARE, Attribute
 from attrveil.core.cells import (
     NUMBER,
     category_key,
+    find_model_columns,
     first_cell,
     is_missing_word,
+    listed,
     read_numbers,
     typed_texts,
 )
-from attrveil.core.column_names import find_model_columns, listed
+from attrveil.core.dataset import BLANK, MISSING, RARE, Attribute
 from attrveil.core.errors import InputError
-from attrveil.core.stage import State
-from attrveil.data.labels import merged_spelling_warnings
+from attrveil.core.records import State
+from attrveil.inputs.labels import merged_spelling_warnings
 
 _SPARE_RARE_ROWS = 5  # allowed beyond twice the training share, for small batches
 

@@ -1,6 +1,14 @@
-"""A fitted model: transform new rows, save, load and export."""
+"""A fitted model: transform new rows, save, load and export.
 
+It is a step of a scikit-learn pipeline, with no need to import scikit-learn.
+"""
+
+import copy
+import importlib
+import os
+import sys
 import warnings
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -12,35 +20,89 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.atomic import atomic_folder, check_file_target
-from attrveil.core.cells import fold
-from attrveil.core.column_names import listed
-from attrveil.core.dataset import Inputs
-from attrveil.core.digests import array_digests, input_digests
-from attrveil.core.errors import InputError
-from attrveil.core.split import Split
-from attrveil.core.stage import State
-from attrveil.data.options import Names, SourceOptions, as_names
-from attrveil.data.sink import write_rows
-from attrveil.data.stream import stream_inputs
-from attrveil.features.base import Batch, Featuriser
-from attrveil.features.restoring import restore_featuriser
-from attrveil.model.about import About
+from attrveil.core.cells import fold, listed
+from attrveil.core.dataset import Inputs, array_digests, input_digests
+from attrveil.core.errors import InputError, require
+from attrveil.core.records import State
+from attrveil.core.sampling import Split
+from attrveil.inputs.features import Batch, Featuriser
+from attrveil.inputs.kinds import restore_featuriser
+from attrveil.inputs.stream import stream_inputs
+from attrveil.io.options import Names, SourceOptions, as_names
+from attrveil.io.sink import write_rows
 from attrveil.model.known import KnownLabels
-from attrveil.model.parts import Parts
-from attrveil.model.profile import Counts, Profile, count
-from attrveil.model.scikit_learn import FittedStep
-from attrveil.model.shift import count_sentinels, find_shift
-from attrveil.model.sketch import RowSketch
-from attrveil.model.storage import SavedModel, pack_model, read_model
+from attrveil.model.parts import About, Parts, RowSketch, SavedModel, pack_model, read_model
+from attrveil.model.shift import Counts, Profile, count, count_sentinels, find_shift
 from attrveil.stages.network import Network
 from attrveil.stages.release import Release, restore
 
 if TYPE_CHECKING:
     from torch import nn
 
-__all__ = ["About", "Model", "Transformed", "load", "row_digests"]
+_CONTAINERS = ("default", "pandas", "polars")
 
 _PROFILED_VALUES, _PROFILED_ROWS = 20_000_000, 5_000  # whichever allows more rows
+
+
+class FittedStep(ABC):
+    """Fitting and cloning leave it as it is, because its audit holds only for it as it is."""
+
+    _container: str | None = None
+
+    @abstractmethod
+    def transform(self, data: Any) -> Any: ...
+
+    @abstractmethod
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray: ...
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Do nothing: only `attrveil.fit` learns a model."""
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.transform(X)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {}
+
+    def set_params(self, **params: Any) -> Self:
+        if params:
+            raise InputError("A fitted model has no parameters to set. Fit another one.")
+        return self
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Have `transform` give a "pandas" or a "polars" table, or an array by "default"."""
+        if transform not in (None, *_CONTAINERS):
+            raise InputError(f"Unknown output '{transform}'. Use default, pandas or polars.")
+        self._container = transform or self._container
+        return self
+
+    def _contained(self, release: np.ndarray, data: Any) -> Any:
+        sklearn = sys.modules.get("sklearn")
+        container = self._container or (sklearn and sklearn.get_config()["transform_output"])
+        names = list(self.get_feature_names_out())
+        if container == "pandas":
+            indexed = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(release)
+            return pd.DataFrame(release, data.index if indexed else None, names)
+        if container == "polars":
+            return importlib.import_module("polars").DataFrame(release, names, orient="row")
+        return release
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.copy(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+
+        return Tags(
+            estimator_type=None,
+            target_tags=TargetTags(required=False),
+            transformer_tags=TransformerTags(preserves_dtype=[]),
+            input_tags=InputTags(allow_nan=True, categorical=True, string=True),
+        )
 
 
 @dataclass(frozen=True)
@@ -142,9 +204,14 @@ class Model(Parts, FittedStep):
 
     def export_onnx(self, path: str | PathLike[str], *, overwrite: bool = False) -> dict[str, Any]:
         """Write an ONNX graph, once it has been checked against onnxruntime, and describe it."""
-        from attrveil.model.onnx import export_onnx  # needs the onnx extra
+        check_file_target(Path(path), overwrite)
+        # onnxruntime reports its use to Microsoft unless it finds this as it loads.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        for module in ("onnx", "onnxruntime"):
+            require(module, "onnx")
+        from attrveil.model.onnx_export import export
 
-        return export_onnx(self, Path(path), overwrite)
+        return export(self, Path(path), overwrite)
 
     def write_into(self, folder: Path) -> None:
         self._packed().write_into(folder)

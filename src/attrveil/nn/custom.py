@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from attrveil.core.errors import InputError, require
-from attrveil.core.stage import State
+from attrveil.core.records import State
 from attrveil.nn.network import run_module, weights_of
 from attrveil.stages.release import OPSET, Graph, Release, vector_names
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 from attrveil.nn.stack import adam, anneal, batches, seeded
 from attrveil.stages.network import Layer, Network
 

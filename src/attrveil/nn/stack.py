@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from attrveil.core.seeds import child_seed
+from attrveil.core.sampling import child_seed
 
 _CHECKS = 8  # how often in a run `watch` is called
 

@@ -12,8 +12,8 @@ import numpy as np
 from attrveil.auditing.auditor import ValidationScores, Validator
 from attrveil.auditing.certificate import Certificates
 from attrveil.auditing.problem import budget_for
-from attrveil.core.estimate import Estimate
-from attrveil.core.progress import progress
+from attrveil.core.records import Estimate
+from attrveil.core.runtime import progress
 from attrveil.hiders.base import Candidate, Family
 
 _TO_UPPER_END = 1.96  # standard errors

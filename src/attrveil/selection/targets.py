@@ -17,7 +17,7 @@ from attrveil.auditing.problem import (
     budget_for,
     one_against_rest,
 )
-from attrveil.core.split import TEST_SHARE
+from attrveil.core.sampling import TEST_SHARE
 from attrveil.hiders.base import Leak
 
 # Under this share of the people, as Kish counts them, a few own so many rows that they would

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from attrveil.core.stage import State, prefixed
+from attrveil.core.records import State, prefixed
 from attrveil.stages.forest import Forest
 from attrveil.stages.network import Network
 from attrveil.stages.release import Graph, Release, register

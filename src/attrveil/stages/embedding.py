@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from attrveil.core.stage import State, prefixed
+from attrveil.core.records import State, prefixed
 from attrveil.stages.release import Graph, Release, register, vector_names
 
 LARGEST_LOGIT = 40.0

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from attrveil.core.stage import State
+from attrveil.core.records import State
 from attrveil.stages.release import Graph, Release, register, vector_names
 
 _VALUES_PER_BATCH = 1 << 19

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from attrveil import stages
 from attrveil.core.errors import InputError
-from attrveil.core.stage import State
+from attrveil.core.records import State
 
 OPSET = 20  # the first with RegexFullMatch
 ML_DOMAIN = "ai.onnx.ml"

@@ -13,7 +13,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from attrveil.core.errors import InputError, require
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 from attrveil.nn.device import resolve_device
 from attrveil.study.store import TRIAL_FORMAT
 from attrveil.study.trial import free_workspace, versions

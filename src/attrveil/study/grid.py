@@ -17,12 +17,11 @@ import torch
 
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.problem import AuditSettings
-from attrveil.core.dataset import Dataset, Inputs
-from attrveil.core.digests import input_digests
+from attrveil.core.dataset import Dataset, Inputs, input_digests
 from attrveil.core.errors import InputError
-from attrveil.core.progress import progress
-from attrveil.features.backbone import BackboneOptions, choose_backbone
-from attrveil.features.featuriser import featurise
+from attrveil.core.runtime import progress
+from attrveil.inputs.backbone import BackboneOptions, choose_backbone
+from attrveil.inputs.kinds import featurise
 from attrveil.study.spec import DataSpec, HiderOptions, Ratio, Spec
 from attrveil.study.store import TRIAL_FORMAT
 from attrveil.workflows.options import MODEL_TERMS, OPTIONS, Options, Request

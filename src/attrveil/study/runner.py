@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from attrveil.core.atomic import RESULT_FILE, atomic_file, check_file_target
-from attrveil.core.progress import progress
-from attrveil.data.sink import write_rows
+from attrveil.core.runtime import progress
+from attrveil.io.sink import write_rows
 from attrveil.study.executors import Executor, check_executor, open_executor
 from attrveil.study.grid import Trial, expand, read_pairs
 from attrveil.study.spec import read_spec

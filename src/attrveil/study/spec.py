@@ -11,9 +11,9 @@ from typing import Any, get_args
 
 from attrveil.core import limits
 from attrveil.core.errors import InputError, unknown_name
-from attrveil.data.bundled import ADULT_PATH
-from attrveil.data.options import as_names
 from attrveil.hiders.registry import HIDERS
+from attrveil.io.opening import ADULT_PATH
+from attrveil.io.options import as_names
 from attrveil.workflows.options import OPTIONS, Kind, Place, Request, one_of, value_of
 from attrveil.workflows.selecting import choose_method
 

@@ -15,18 +15,16 @@ from threadpoolctl import threadpool_limits
 
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.findings import Findings, View
-from attrveil.core.attribute import cell_counts, combine
-from attrveil.core.dataset import Inputs
+from attrveil.core.dataset import Inputs, cell_counts, combine
 from attrveil.core.errors import InputError
-from attrveil.core.estimate import Estimate
-from attrveil.core.jsonable import jsonable
-from attrveil.core.seeds import child_seed
+from attrveil.core.records import Estimate, jsonable
+from attrveil.core.sampling import child_seed
 from attrveil.correlation.autoencoder import disentangle
 from attrveil.correlation.feature_reliability import feature_reliability
 from attrveil.correlation.statistical import association, statistical_reliability
-from attrveil.features.pixels import Pixels
 from attrveil.hiders.base import Task
 from attrveil.hiders.registry import HIDERS
+from attrveil.inputs.features import Pixels
 from attrveil.nn.device import resolve_device
 from attrveil.study.grid import Labels, TrialConfig
 from attrveil.study.store import Outcome

@@ -17,17 +17,21 @@ from sklearn.exceptions import NotFittedError
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.verdict import holds
-from attrveil.core.cells import is_categorical, read_numbers, typed_texts
-from attrveil.core.column_names import find_model_columns, listed
+from attrveil.core.cells import (
+    find_model_columns,
+    is_categorical,
+    listed,
+    read_numbers,
+    typed_texts,
+)
 from attrveil.core.dataset import Dataset, Inputs
 from attrveil.core.errors import InputError
-from attrveil.core.threads import without_spinning
-from attrveil.data.alignment import align_rows
-from attrveil.data.labels import label_columns
-from attrveil.data.options import Names, as_names
-from attrveil.data.origin import open_origin
-from attrveil.data.released import read_released
-from attrveil.features.table import TableEncoder
+from attrveil.core.runtime import without_spinning
+from attrveil.inputs.labels import label_columns
+from attrveil.inputs.origin import open_origin, read_released
+from attrveil.inputs.table import TableEncoder
+from attrveil.io.opening import align_rows
+from attrveil.io.options import Names, as_names
 from attrveil.model.model import Model, load, row_digests
 from attrveil.workflows.options import MODEL_TERMS, Budget, Options, budgets_by_name, source_options
 from attrveil.workflows.result import Result, Run

@@ -9,9 +9,8 @@ from attrveil.auditing.bounds import Secret
 from attrveil.auditing.certificate import Certificate, certify_pooled, certify_symbols
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_CLASSES
-from attrveil.core.split import deal
-from attrveil.data.alignment import align_rows
-from attrveil.data.formats.in_memory import untracked
+from attrveil.core.sampling import deal
+from attrveil.io.opening import align_rows, untracked
 
 _TUNING_SHARE = 0.1
 _MAX_SYMBOLS = 1_024

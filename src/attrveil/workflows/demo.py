@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from attrveil.auditing.findings import Verdict, View
 from attrveil.core.atomic import check_folder_target
-from attrveil.core.jsonable import NOT_IN_JSON
-from attrveil.data.bundled import ADULT_PATH
+from attrveil.core.records import NOT_IN_JSON
+from attrveil.io.opening import ADULT_PATH
 from attrveil.workflows.fit import fit_in
 from attrveil.workflows.fit_result import FitResult
 from attrveil.workflows.options import DEFAULT_BUDGET, Request

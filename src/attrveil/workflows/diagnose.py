@@ -9,14 +9,14 @@ from attrveil.advice.diagnosis import Advice, Cost, Preference, advise_lambda, e
 from attrveil.advice.forecast import CeilingPoint, ForecastPoint, Price, ScorePoint
 from attrveil.auditing.findings import CellTable
 from attrveil.auditing.problem import ViewName, empty_cell
-from attrveil.core.attribute import cell_counts, combine
+from attrveil.core.dataset import cell_counts, combine
 from attrveil.core.errors import InputError
-from attrveil.core.estimate import Estimate
-from attrveil.core.threads import without_spinning
+from attrveil.core.records import Estimate
+from attrveil.core.runtime import without_spinning
 from attrveil.correlation.autoencoder import Dependence, disentangle
 from attrveil.correlation.feature_reliability import feature_reliability
 from attrveil.correlation.statistical import association, sr_misleads, statistical_reliability
-from attrveil.data.options import Names, as_names
+from attrveil.io.options import Names, as_names
 from attrveil.workflows.forecasting import Probe, label_ceiling
 from attrveil.workflows.options import DEFAULT_BUDGET, Budget, Options, budgets_by_name, one_of
 from attrveil.workflows.result import Result, Run

@@ -14,11 +14,10 @@ from torch import nn
 from attrveil.advice.diagnosis import Preference
 from attrveil.auditing.findings import Verdict
 from attrveil.core.atomic import check_folder_target
-from attrveil.core.cache_folder import cache_folder
-from attrveil.core.threads import without_spinning
-from attrveil.data.options import Names, as_names
-from attrveil.model.about import About
+from attrveil.core.runtime import cache_folder, without_spinning
+from attrveil.io.options import Names, as_names
 from attrveil.model.model import Model
+from attrveil.model.parts import About
 from attrveil.workflows.fit_result import (
     FitResult,
     FurtherBudget,

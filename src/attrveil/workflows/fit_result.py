@@ -10,11 +10,10 @@ from attrveil.advice.diagnosis import Advice
 from attrveil.advice.forecast import CeilingPoint, ForecastPoint, Price
 from attrveil.auditing import usefulness
 from attrveil.auditing.findings import Findings, Verdict
-from attrveil.core.column_names import find_model_columns
-from attrveil.core.estimate import Estimate
-from attrveil.core.jsonable import NOT_IN_JSON
-from attrveil.data.options import SourceOptions
+from attrveil.core.cells import find_model_columns
+from attrveil.core.records import NOT_IN_JSON, Estimate
 from attrveil.hiders.base import Output
+from attrveil.io.options import SourceOptions
 from attrveil.model.model import Model
 from attrveil.report.verdict import cost_of_budget
 from attrveil.selection.choice import Calibration, Choice, Coarseness, FrontierPoint

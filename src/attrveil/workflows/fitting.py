@@ -17,13 +17,12 @@ from attrveil.auditing.auditor import Auditor, Predicted
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.usefulness import regress, some_of
-from attrveil.core.attribute import MISSING, balancing_weights, combine
+from attrveil.core.dataset import MISSING, balancing_weights, combine
 from attrveil.core.errors import InputError
-from attrveil.core.seeds import child_seed
-from attrveil.core.split import Split, deal
+from attrveil.core.sampling import Split, child_seed, deal
 from attrveil.correlation.statistical import cell_ratio_for_sr, resample_rows
-from attrveil.features.scaling import Standardiser
 from attrveil.hiders.base import Family, Hider, Task
+from attrveil.inputs.features import Standardiser
 from attrveil.model.known import KnownLabels
 from attrveil.nn.network import Head, freeze, train_trunk
 from attrveil.selection.choice import Choice

@@ -20,9 +20,8 @@ from attrveil.advice.forecast import (
 from attrveil.auditing.auditor import Auditor
 from attrveil.auditing.problem import ProblemKey, ViewName
 from attrveil.core import limits
-from attrveil.core.attribute import MISSING, cell_counts, combine
-from attrveil.core.seeds import child_rng
-from attrveil.core.split import TEST_SHARE
+from attrveil.core.dataset import MISSING, cell_counts, combine
+from attrveil.core.sampling import TEST_SHARE, child_rng
 from attrveil.hiders.base import Family, SymbolFamily
 from attrveil.hiders.code.crossfit import QUICK
 from attrveil.hiders.code.hider import CodeFamily, CodeHider, ScoreHider

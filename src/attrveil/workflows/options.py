@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from attrveil.core.errors import InputError, unknown_name
-from attrveil.data.options import Names, SourceOptions
+from attrveil.io.options import Names, SourceOptions
 
 if TYPE_CHECKING:
     from torch import nn

@@ -14,15 +14,14 @@ from attrveil.auditing.usefulness import VectorUsefulness, vector_usefulness
 from attrveil.auditing.verdict import holds
 from attrveil.core.atomic import check_file_targets
 from attrveil.core.dataset import Dataset, Inputs
-from attrveil.core.jsonable import NOT_IN_JSON
-from attrveil.core.progress import progress
-from attrveil.core.threads import without_spinning
-from attrveil.data.options import Names, SourceOptions
+from attrveil.core.records import NOT_IN_JSON
+from attrveil.core.runtime import progress, without_spinning
 from attrveil.exact.fidelity import TableFidelity, table_fidelity
 from attrveil.exact.procedure import Attacks, Outcome, Task, release_exactly
 from attrveil.exact.table_rows import TableRows
 from attrveil.exact.utility import KeptUtility, kept_utility
 from attrveil.exact.vector_rows import VectorRows
+from attrveil.io.options import Names, SourceOptions
 from attrveil.nn.device import resolve_device
 from attrveil.workflows.options import Budget, budgets_by_name, one_of
 from attrveil.workflows.release_files import Released, check_formats, check_key_column

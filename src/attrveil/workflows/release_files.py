@@ -12,10 +12,10 @@ import pandas as pd
 
 from attrveil.core.atomic import atomic_file
 from attrveil.core.errors import InputError
-from attrveil.data.sink import write_rows
 from attrveil.exact.columns import Column
 from attrveil.exact.dealing import Key
 from attrveil.exact.spelling import cells_of, own_values_only
+from attrveil.io.sink import write_rows
 from attrveil.workflows.release_source import Source
 
 _TABLES = (".csv", ".tsv", ".parquet")

@@ -9,9 +9,9 @@ import torch
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.problem import ViewName
 from attrveil.auditing.verdict import holds
-from attrveil.core.attribute import Attribute
-from attrveil.core.column_names import listed
-from attrveil.core.seeds import child_rng
+from attrveil.core.cells import listed
+from attrveil.core.dataset import Attribute
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import combinations
 from attrveil.exact.columns import Column
 from attrveil.exact.gain import Sample
@@ -23,7 +23,7 @@ from attrveil.exact.table_rows import TableRows
 from attrveil.exact.table_space import TableSpace
 from attrveil.exact.task import Labels, Rows
 from attrveil.exact.vector_rows import VectorRows
-from attrveil.features.column_types import count_people
+from attrveil.inputs.column_types import count_people
 from attrveil.workflows.release_source import Source, merging_warnings
 
 _POORLY_MATCHED = 20  # people of a class; with fewer, the slots that it is dealt are far apart

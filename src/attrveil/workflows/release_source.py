@@ -7,24 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attrveil.core.attribute import Attribute
-from attrveil.core.column_names import listed
-from attrveil.core.dataset import ColumnRole
+from attrveil.core.cells import listed
+from attrveil.core.dataset import Attribute, ColumnRole
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MIN_PEOPLE
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_rng
-from attrveil.data.bins import binning_warning
-from attrveil.data.classes import check_combinations, require_two_classes, with_blank_classes
-from attrveil.data.labels import merged_spelling_warnings
-from attrveil.data.options import Names, SourceOptions, as_names
-from attrveil.data.origin import Origin, open_origin
-from attrveil.data.source import named_attribute
+from attrveil.core.runtime import progress
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import combinations
 from attrveil.exact.columns import OTHER, Column, read_column, recognised
 from attrveil.exact.marginal import BAND_PEOPLE
 from attrveil.exact.people import People, find_people, may_name_people
 from attrveil.exact.rules import steps
+from attrveil.inputs.labels import (
+    binning_warning,
+    check_combinations,
+    merged_spelling_warnings,
+    require_two_classes,
+    with_blank_classes,
+)
+from attrveil.inputs.origin import Origin, open_origin
+from attrveil.inputs.source import named_attribute
+from attrveil.io.options import Names, SourceOptions, as_names
 
 MAX_TABLE_COLUMNS = 300
 

@@ -19,10 +19,15 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.atomic import RESULT_FILE, atomic_file, atomic_folder
-from attrveil.core.dataset import ColumnRole, Dataset
-from attrveil.core.digests import content_digest, digest_of_dataset, digest_of_inputs
-from attrveil.core.jsonable import json_text, jsonable
-from attrveil.data.array_files import split_name
+from attrveil.core.dataset import (
+    ColumnRole,
+    Dataset,
+    content_digest,
+    digest_of_dataset,
+    digest_of_inputs,
+)
+from attrveil.core.records import json_text, jsonable
+from attrveil.io.arrays import split_name
 
 RESULT_FORMAT = 1
 

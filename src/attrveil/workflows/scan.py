@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 import numpy as np
 import pandas as pd
 
-from attrveil.core.attribute import Attribute
-from attrveil.core.column_names import find_column, listed
-from attrveil.core.dataset import Dataset
+from attrveil.core.cells import find_column, listed
+from attrveil.core.dataset import Attribute, Dataset
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MIN_PEOPLE
 from attrveil.correlation.pairs import (
@@ -25,16 +24,16 @@ from attrveil.correlation.pairs import (
     ranked_pairs,
 )
 from attrveil.correlation.statistical import independence_weights
-from attrveil.data.options import as_names
-from attrveil.data.partitions import require_both_sides
-from attrveil.data.source import SourceOptions, load_labels
+from attrveil.inputs.origin import require_both_sides
+from attrveil.inputs.source import load_labels
+from attrveil.io.options import SourceOptions, as_names
 from attrveil.workflows.options import one_of
 from attrveil.workflows.result import Result, Run, describe_run
 
 if TYPE_CHECKING:
     from attrveil.correlation.autoencoder import Dependence
     from attrveil.correlation.task_groups import TaskGroups
-    from attrveil.features.featuriser import BackboneOptions
+    from attrveil.inputs.backbone import BackboneOptions
 
 MAX_FR_HEADS = 20_000  # about 140 attributes of two classes
 _FEW_ROWS_FOR_FR = 1_000
@@ -127,7 +126,7 @@ def scan(
             raise InputError(obstacle)
         warnings.append(obstacle)
     elif with_fr:
-        from attrveil.features.featuriser import BackboneOptions
+        from attrveil.inputs.backbone import BackboneOptions
 
         options = BackboneOptions(backbone, input_size, pooling)
         split = source.get("split") or "split"
@@ -216,7 +215,7 @@ def _scan_inputs(
     from attrveil.correlation.autoencoder import disentangle
     from attrveil.correlation.feature_reliability import fr_matrix
     from attrveil.correlation.task_groups import check_groups, hold_out, propose_groups
-    from attrveil.features.featuriser import featurise
+    from attrveil.inputs.kinds import featurise
     from attrveil.nn.device import resolve_device
 
     assert dataset.inputs is not None
@@ -262,7 +261,8 @@ def affinity(
 ) -> pd.DataFrame:
     """One measure for every pair of `columns`, on the training rows, laid out like FR's matrix."""
     from attrveil.correlation import rivals
-    from attrveil.features.featuriser import BackboneOptions, featurise
+    from attrveil.inputs.backbone import BackboneOptions
+    from attrveil.inputs.kinds import featurise
     from attrveil.nn.device import resolve_device
 
     measure = one_of("measure", measure, _OF_LABELS + _OF_INPUTS)

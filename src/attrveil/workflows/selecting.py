@@ -13,9 +13,9 @@ import numpy as np
 from attrveil.advice.forecast import ForecastPoint, LabelForecaster, price_from_labels, price_of
 from attrveil.auditing.certificate import ERROR
 from attrveil.core import limits
-from attrveil.core.attribute import combine
+from attrveil.core.dataset import combine
 from attrveil.core.errors import InputError
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 from attrveil.hiders.base import Hider, SymbolFamily
 from attrveil.hiders.registry import DEFAULTS, HIDERS, PAPERS
 from attrveil.selection.calibrate import calibrate

@@ -16,10 +16,9 @@ from attrveil.auditing.auditor import ValidationScores
 from attrveil.auditing.findings import CellTable, View
 from attrveil.core.atomic import check_folder_target
 from attrveil.core.errors import InputError
-from attrveil.core.progress import progress
-from attrveil.core.threads import without_spinning
-from attrveil.data.options import Names, as_names
-from attrveil.data.sink import write_rows
+from attrveil.core.runtime import progress, without_spinning
+from attrveil.io.options import Names, as_names
+from attrveil.io.sink import write_rows
 from attrveil.selection.choice import FrontierPoint, frontier_point
 from attrveil.workflows.fitting import Fitting
 from attrveil.workflows.forecasting import label_ceiling, quick_forecast

@@ -18,15 +18,16 @@ from attrveil.auditing.auditor import Auditor
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.panel import AllPredictions
 from attrveil.auditing.problem import AuditSettings
-from attrveil.core.attribute import combine
-from attrveil.core.dataset import ColumnRole, Dataset, Gap, Inputs
+from attrveil.core.dataset import ColumnRole, Dataset, Gap, Inputs, combine
 from attrveil.core.errors import InputError
-from attrveil.core.split import TEST_SHARE, Split, draw_test_rows, make_split
-from attrveil.data.options import Names, Reading, as_names
-from attrveil.data.repeats import find_repeats
-from attrveil.data.source import load_dataset
-from attrveil.features.featuriser import BackboneOptions, Featuriser, featurise
-from attrveil.features.table import TableEncoder
+from attrveil.core.sampling import TEST_SHARE, Split, draw_test_rows, make_split
+from attrveil.inputs.backbone import BackboneOptions
+from attrveil.inputs.features import Featuriser
+from attrveil.inputs.kinds import featurise
+from attrveil.inputs.repeats import find_repeats
+from attrveil.inputs.source import load_dataset
+from attrveil.inputs.table import TableEncoder
+from attrveil.io.options import Names, Reading, as_names
 from attrveil.nn.device import resolve_device
 from attrveil.workflows.options import OPTIONS, Options, source_options, value_of
 from attrveil.workflows.result import Run, describe_run

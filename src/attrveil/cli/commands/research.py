@@ -48,7 +48,7 @@ def scan(
             data, columns=chosen, hide=hide, fr=fr, check_groups=check_groups, **options
         )
         if weights:  # only now, so that a scan that fails leaves nothing
-            from attrveil.data.sink import write_rows
+            from attrveil.io.sink import write_rows
 
             write_rows(weights, weighted, overwrite)
         if report:
@@ -59,7 +59,7 @@ def scan(
 def _weights(data: Path, columns: list[str] | None, options: dict[str, Any]) -> "pd.DataFrame":
     import pandas as pd
 
-    from attrveil.data.options import SourceOptions
+    from attrveil.io.options import SourceOptions
 
     if columns is None or len(columns) != 2:
         raise InputError("--weights balances one pair. Name it with --columns A,B.")

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from attrveil.core.attribute import Attribute
-from attrveil.core.threads import without_spinning
+from attrveil.core.dataset import Attribute
+from attrveil.core.runtime import without_spinning
 from attrveil.stages.forest import MAX_LEAVES, Forest
 
 WIDE = 128

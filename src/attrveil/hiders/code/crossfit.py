@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attrveil.core.attribute import Attribute, cell_codes
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_seed
-from attrveil.core.split import deal
+from attrveil.core.dataset import Attribute, cell_codes
+from attrveil.core.runtime import progress
+from attrveil.core.sampling import child_seed, deal
 from attrveil.hiders.code.boosting import WIDE, Booster, mean_forest
 from attrveil.nn.network import freeze
 from attrveil.nn.stack import StackedMLP, fit_logistic, linear_layer, train_stack, whitening

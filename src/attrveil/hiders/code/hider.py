@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from attrveil.core import limits
-from attrveil.core.attribute import combine
+from attrveil.core.dataset import combine
 from attrveil.core.errors import InputError
 from attrveil.hiders.base import (
     Aim,

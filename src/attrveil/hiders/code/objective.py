@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from attrveil.core.attribute import MISSING, Attribute, cell_codes, classes_within, combine
+from attrveil.core.dataset import MISSING, Attribute, cell_codes, classes_within, combine
 from attrveil.core.errors import InputError
 from attrveil.stages.codebook import Reading
 

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import optimize, sparse
 from sklearn.cluster import KMeans
 
-from attrveil.core.seeds import child_rng
-from attrveil.core.threads import without_spinning
+from attrveil.core.runtime import without_spinning
+from attrveil.core.sampling import child_rng
 from attrveil.hiders.base import Aim, Leak, Plan, Planner
 from attrveil.hiders.code.objective import Objective
 from attrveil.stages.codebook import Atlas, coordinates, log_softmax

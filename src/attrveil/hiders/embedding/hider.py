@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MAX_DIM
-from attrveil.core.progress import progress
+from attrveil.core.runtime import progress
 from attrveil.hiders.base import Candidate, Family, Hider, Task
 from attrveil.hiders.embedding.codebook import fit_codebook
 from attrveil.hiders.embedding.flow import fit_flow

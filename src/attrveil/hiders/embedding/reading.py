@@ -14,10 +14,9 @@ from sklearn.decomposition import PCA
 from torch import Tensor
 from torch.nn.functional import pad
 
-from attrveil.core.attribute import MISSING, balancing_weights, combine
+from attrveil.core.dataset import MISSING, balancing_weights, combine
 from attrveil.core.errors import InputError
-from attrveil.core.seeds import child_seed
-from attrveil.core.split import deal
+from attrveil.core.sampling import child_seed, deal
 from attrveil.hiders.base import Task
 from attrveil.nn.stack import StackedMLP, stacked_cross_entropy, train_stack
 

@@ -1,1 +1,0 @@
-"""Files and in-memory tables to a Dataset."""

@@ -1,1 +1,0 @@
-"""Raw inputs to the arrays that a hider reads."""

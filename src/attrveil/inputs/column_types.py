@@ -1,0 +1,376 @@
+"""What each column of a table holds. Every command takes a column's type from here.
+
+`TypedColumn.read` tells numbers, dates and times from words by the cells alone. `recognised` then
+tells ids and free text from the rest, by how many people share each value.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from attrveil.core.cells import (
+    category_key,
+    distinct_texts,
+    first_cell,
+    is_categorical,
+    is_missing_word,
+    read_numbers,
+    typed_texts,
+)
+from attrveil.core.errors import InputError
+from attrveil.core.limits import MAX_CLASSES, MIN_PEOPLE
+
+Kind = Literal["number", "date", "time", "category", "id", "text"]
+
+DAY = 86_400.0  # dates, times and durations are amounts of seconds
+
+_DATE = re.compile("[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}")
+_TOKEN = re.compile(r"[^\s@]*[0-9][^\s@]*|\+?[0-9() -]{7,}")
+_NAMED_LIKE_A_SERIAL = re.compile(
+    r"(?i)(phone|mobile|passport|iban|(^|[\W_])(tel|fax|ssn|mrn|nhs|account|card|serial|record"
+    r"|no|nr|num|number|ref|key|code))\.?$"
+)
+_MANY_VALUES = 20  # with fewer, a column is no id or free text, however short the table
+_MOST_MERGED = 20_000  # beyond this many distinct texts, merging their spellings is slow
+
+_TIME = r"((?:[T, ]+[0-9]{1,2}:[0-9].*)?)$"
+_YEAR_FIRST = r"^([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})" + _TIME
+_YEAR_LAST = r"^([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})" + _TIME
+_SHORT_YEAR = r"^([0-9]{1,2}/[0-9]{1,2}/|[0-9]{1,2}-[A-Za-z]{3}-|[0-9]{2}\.[0-9]{2}\.)"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"[0-9]{1,2}(?:st|nd|rd|th)?"
+_MONTH_NAMED = f"(?i)^(?:{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY}),?[ -][0-9]{{4}}{_TIME}"
+_UNSPACED = f"(?i)^([0-9]{{1,2}})({_MONTH})([0-9]{{2}}|[0-9]{{4}})(?:[: ]([0-9]{{1,2}}:[0-9].*))?$"
+_DOTTED = r"^([0-9]{1,2})\.([0-9]{1,2})\.([0-9]{4})" + _TIME
+_WITH_SHORT_YEAR = f"{_SHORT_YEAR}([0-9]{{2}}){_TIME}"
+CLOCK = r"(?i)^(-?)([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))?( ?[ap]m)?$"
+_YEAR = 365.2425  # days
+_MIN_UNUSED_YEARS = 10  # of a century, to show where a run of two-digit years begins
+_YEARS_AHEAD = 15  # how far in the future the middle of such a run may lie
+
+
+@dataclass(frozen=True, eq=False)
+class TypedColumn:
+    """Cells that mean the same share a code. Amounts have the first codes, in rising order."""
+
+    name: str
+    kind: Kind
+    codes: np.ndarray
+    amounts: np.ndarray  # of the first codes
+    words: tuple[str, ...]  # of the other codes, sorted; among them the marks of a missing cell
+    unclear_dates: str | None = field(default=None, kw_only=True)  # why dates are only words
+
+    @classmethod
+    def read(cls, cells: pd.Series, name: str) -> Self:
+        """As amounts and words. `recognised` then says whether these are ids or free text."""
+        unclear = None
+        try:
+            numbers, kind = _amounts(cells, name)
+        except InputError as error:  # a column of lists raises it again, as its words are read
+            numbers, kind, unclear = np.full(len(cells), np.nan), "category", str(error)
+        has_amount = ~np.isnan(numbers)
+        amounts, amount_codes = np.unique(numbers[has_amount], return_inverse=True)
+        word_codes, words = _words(cells[~has_amount], merge=kind != "id")
+        codes = np.empty(len(cells), dtype=np.int32)
+        codes[has_amount], codes[~has_amount] = amount_codes, len(amounts) + word_codes
+        kind = kind if len(amounts) else "category"
+        return cls(name, kind, codes, amounts, words, unclear_dates=unclear)
+
+    def recognised(self, people: np.ndarray) -> Self:
+        """Marked as ids or free text, if it holds them. Privacy does not depend on this guess."""
+        kind = self.kind
+        if kind == "category":
+            kind = _kind_of_words(np.where(self.blanks(), 0, self.people(people)), self.words)
+        elif kind == "number" and not np.any(self.amounts % 1):
+            kind = "id" if _are_ids(self, self.people(people)[: len(self.amounts)]) else kind
+        many = self.n_codes > max(_MANY_VALUES, len(self.codes) / 50)
+        if many and kind != "text" and named_like_an_id(self.name):  # a store's id is shared
+            kind = "id"
+        return replace(self, kind=kind)
+
+    @property
+    def n_codes(self) -> int:
+        return len(self.amounts) + len(self.words)
+
+    @property
+    def identifies(self) -> bool:
+        """Whether a cell is one person's own, so that it means nothing in another row."""
+        return self.kind in ("id", "text")
+
+    @property
+    def type(self) -> str:
+        """As results name it."""
+        return "constant" if self.n_codes < 2 else self.kind
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=self.n_codes)
+
+    def people(self, people: np.ndarray) -> np.ndarray:
+        """How many people have each code."""
+        return count_people(self.codes, people, self.n_codes)
+
+    def blanks(self) -> np.ndarray:
+        """Whether each code marks a missing cell."""
+        marks = np.array([is_missing_word(word) for word in self.words], dtype=bool)
+        return np.concatenate([np.zeros(len(self.amounts), dtype=bool), marks])
+
+
+def one_row_each(codes: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """A row for each person and each code that they have."""
+    pairs = codes.astype(np.int64) * (int(people.max(initial=0)) + 1) + people
+    return np.flatnonzero(~pd.Index(pairs).duplicated())
+
+
+def count_people(codes: np.ndarray, people: np.ndarray, n_codes: int = 0) -> np.ndarray:
+    return np.bincount(codes[one_row_each(codes, people)], minlength=n_codes)
+
+
+def has_leading_zeros(column: pd.Series) -> bool:
+    """Digits like 007 are codes, not amounts."""
+    if column.dtype.kind in "biuf":
+        return False
+    return bool(pc.any(pc.match_substring_regex(distinct_texts(column)[1], "^0[0-9]+$")).as_py())
+
+
+def named_like_an_id(name: str) -> bool:
+    return bool(re.search(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$", name))
+
+
+def numbers_are_ids(numbers: np.ndarray, name: str) -> bool:
+    """Whole numbers that never repeat, though so close together that chance would repeat some."""
+    known = numbers[~np.isnan(numbers)]
+    if len(known) < 10 or (known != np.round(known)).any() or len(pd.unique(known)) < len(known):
+        return False
+    expected_repeats = len(known) ** 2 / 2 / (np.ptp(known) + 1)
+    return named_like_an_id(name) or bool(expected_repeats > 10)
+
+
+def numbered_like_sections(column: pd.Series) -> bool:
+    """Where 3.1 and 3.10 both occur, they are two codes and not one number."""
+    if column.dtype.kind in "biuf" or len(texts := distinct_texts(column)[1]) > MAX_CLASSES:
+        return False
+    spellings = set(texts.drop_null().to_pylist())
+    dotted = [text for text in spellings if re.fullmatch(r"[0-9]+\.0*[1-9][0-9]*", text)]
+    return len(set(map(category_key, dotted))) < len(dotted)
+
+
+def _amounts(cells: pd.Series, name: str) -> tuple[np.ndarray, Kind]:
+    """Each cell's amount or NaN. The kind is "id" for codes, whose spellings must stay apart.
+
+    It raises an InputError for dates that can be read in two ways.
+    """
+    nothing = np.full(len(cells), np.nan)
+    if is_categorical(cells):
+        return nothing, "id"
+    if (seconds := _typed_seconds(cells)) is not None:
+        return seconds
+    numbers, words = read_numbers(cells)
+    numbers = np.where(np.isinf(numbers), np.nan, numbers)
+    if np.isfinite(numbers).sum() >= words.sum():
+        return (nothing, "id") if _are_codes(cells, numbers) else (numbers, "number")
+    if np.isfinite(clock := read_amounts(cells)[0]).sum() > words.sum() / 2:
+        return clock, "time"
+    days, words, _ = fit_dates(cells, name)
+    if np.isfinite(days).sum() > words.sum():
+        return (days * DAY).round(3), "date"
+    return nothing, "category"
+
+
+def _typed_seconds(cells: pd.Series) -> tuple[np.ndarray, Kind] | None:
+    """Of timestamps, on their own zone's clock, of periods, and of durations."""
+    cells = cells.dt.start_time if isinstance(cells.dtype, pd.PeriodDtype) else cells
+    if cells.dtype.kind not in "Mm":
+        return None
+    array = pa.array(cells, from_pandas=True)
+    is_date = cells.dtype.kind == "M"
+    array = pc.local_timestamp(array) if getattr(array.type, "tz", None) else array
+    ticks = array.cast(pa.timestamp("us") if is_date else pa.duration("us"), safe=False)
+    seconds = ticks.cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+    return seconds, "date" if is_date else "time"
+
+
+def _are_codes(cells: pd.Series, numbers: np.ndarray) -> bool:
+    """007, whole numbers too long for a float, or 250.1 beside 250.10."""
+    if cells.dtype.kind in "bf":
+        return False
+    if np.nanmax(np.abs(numbers), initial=0) >= 2**53 or has_leading_zeros(cells):
+        return True
+    return numbered_like_sections(cells)
+
+
+def _words(cells: pd.Series, merge: bool) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Sorted, so that no code tells where a word first stood. Each has its usual spelling."""
+    if len(cells) == 0:
+        return np.zeros(0, dtype=np.int64), ()
+    codes, texts = typed_texts(cells)
+    merge = merge and len(texts) <= _MOST_MERGED
+    keys = np.array([category_key(text) for text in texts] if merge else texts, dtype=object)
+    merged = pd.factorize(keys, sort=True)[0]
+    usual = np.empty(merged.max() + 1, dtype=np.int64)
+    commonest_last = np.argsort(np.bincount(codes), kind="stable")
+    usual[merged[commonest_last]] = commonest_last
+    return merged[codes], tuple(texts[place] for place in usual)
+
+
+def _are_ids(column: TypedColumn, holders: np.ndarray) -> bool:
+    """Whole numbers that are each one person's: dense, long and of one length, or named so."""
+    numbers = column.amounts
+    if len(numbers) < 0.9 * holders.sum():
+        return False
+    if numbers_are_ids(np.repeat(numbers, holders), column.name):
+        return True
+    if len(numbers) <= _MANY_VALUES or numbers[0] < 0:
+        return False
+    if named_like_an_id(column.name) or _NAMED_LIKE_A_SERIAL.search(column.name):
+        return True
+    if re.search("(?i)time|date|_at$", column.name) or len(numbers) < 0.98 * holders.sum():
+        return False
+    shared = holders.sum() - len(numbers)
+    expected = len(numbers) ** 2 / 2 / (np.ptp(numbers) + 1)
+    one_length = numbers[0] >= 1e7 and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
+    return bool(one_length or expected > 10 + 10 * shared)
+
+
+def _kind_of_words(holders: np.ndarray, words: tuple[str, ...]) -> Kind:
+    present, rare = holders > 0, (holders > 0) & (holders < MIN_PEOPLE)
+    if present.any() and all("@" in words[code] for code in np.flatnonzero(present)[:1_000]):
+        return "text"
+    if rare.sum() <= _MANY_VALUES:
+        return "category"
+    sample = [words[code] for code in np.flatnonzero(rare)[:: 1 + rare.sum() // 1_000]]
+    if np.mean([len(word.split()) for word in sample]) >= 5:  # notes, even beside many a "none"
+        return "text"
+    if 2 * holders[rare].sum() <= holders.sum() or all(map(_DATE.match, sample)):
+        return "category"
+    return "id" if np.mean([bool(_TOKEN.fullmatch(word)) for word in sample]) > 0.8 else "text"
+
+
+def read_dates(
+    column: pd.Series, day_first: bool | None, near: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row in days, NaN where it holds no date, and the rows that hold other things.
+
+    Dates like 01/02/2024 are read only if `day_first` says how; with dots the day comes first
+    unless it says otherwise. A two-digit year is the one within fifty years of the day `near`.
+    """
+    places, texts = _date_texts(column)
+    known = texts.is_valid().to_numpy(zero_copy_only=False)
+    if pc.any(pc.match_substring_regex(texts, _WITH_SHORT_YEAR)).as_py():
+        texts = _with_centuries(texts, _first_year(column, near))
+    if day_first is None:
+        texts = pc.replace_substring_regex(texts, _DOTTED, r"\3-\2-\1\4")
+    else:
+        order = r"\3-\2-\1\4" if day_first else r"\3-\1-\2\4"
+        texts = pc.replace_substring_regex(texts, _YEAR_LAST, order)
+    texts = pc.replace_substring_regex(texts, _YEAR_FIRST, r"\1-\2-\3\4")
+    days = np.full(len(texts), np.nan)
+    # The slow general parser sees only what is left; it must never guess a day and month order.
+    named_or_clock = f"{_MONTH_NAMED}|^[0-9]{{4}}-[0-9]+-[0-9]+,? .*(?:[ap]m|utc)$"
+    for pattern, form in ((_YEAR_FIRST, "ISO8601"), (named_or_clock, "mixed")):
+        matches = pc.match_substring_regex(texts, pattern).fill_null(False)
+        todo = matches.to_numpy(zero_copy_only=False) & np.isnan(days)
+        if todo.any():
+            cells = texts.filter(todo).to_pandas()
+            times = pd.to_datetime(cells, format=form, utc=True, errors="coerce")
+            days[todo] = (times - pd.Timestamp("1970-01-01", tz="UTC")) / pd.Timedelta(days=1)
+    return days[places], (known & np.isnan(days))[places]
+
+
+def fit_dates(column: pd.Series, name: str) -> tuple[np.ndarray, np.ndarray, bool | None]:
+    """`read_dates` under the order of day and month that reads the most, and that order."""
+    days, other, day_first = _read_in_best_order(column, name)
+    if not other.any() and len(_short_years(column)):
+        # The model will take the century from the dates' centre, which must read them back.
+        again = read_dates(column, day_first, float(np.nanmean(days)))[0]
+        unused = _longest_gap(_short_years(column))[1]
+        if unused < _MIN_UNUSED_YEARS or not np.array_equal(days, again, equal_nan=True):
+            raise InputError(
+                f"Column '{name}' holds dates with two-digit years, which are spread too widely "
+                "to show their century. Write them as YYYY-MM-DD, or drop the column."
+            )
+    return days, other, day_first
+
+
+def read_amounts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """As `read_numbers`, but times such as 08:15 are seconds, and periods count from 1970."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.astype(np.int64).where(column.notna())
+    numbers, other = read_numbers(column)
+    if not other.any():
+        return numbers, other
+    places, texts = distinct_texts(column)
+    clocks = pc.if_else(pc.match_substring_regex(texts, CLOCK), texts, None)
+    if clocks.is_valid().to_numpy(False)[places].sum() <= np.isfinite(numbers).sum():
+        return numbers, other
+    parts = pd.Series(clocks.to_pylist(), dtype=object).str.extract(CLOCK)
+    hours, minutes, rest = (parts[each].astype(float) for each in (1, 2, 3))
+    half = parts[4].map(lambda text: text.strip().lower(), na_action="ignore")
+    hours = hours.where(half.isna(), hours % 12 + 12 * (half == "pm"))
+    seconds = (3_600 * hours + 60 * minutes + rest.fillna(0)).to_numpy()
+    seconds = np.where(parts[0] == "-", -seconds, seconds)[places]
+    return seconds, np.isnan(seconds) & (other | ~np.isnan(numbers))
+
+
+def _date_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
+    """Stata's 11may2023 and SAS's 11MAY23:08:15:00 are respelt with dashes."""
+    places, texts = distinct_texts(column)
+    return places, pc.utf8_rtrim(pc.replace_substring_regex(texts, _UNSPACED, r"\1-\2-\3 \4"), " ")
+
+
+def _read_in_best_order(column: pd.Series, name: str) -> tuple[np.ndarray, np.ndarray, bool | None]:
+    days, other = read_dates(column, None)
+    if not other.any():
+        return days, other, None
+    by_day, by_month = read_dates(column, True), read_dates(column, False)
+    unread, unread_by_month = by_day[1].sum(), by_month[1].sum()
+    if unread != unread_by_month:
+        return (*by_day, True) if unread < unread_by_month else (*by_month, False)
+    if unread < other.sum() and unread < np.isfinite(by_day[0]).sum():
+        example = first_cell(column, other & ~by_day[1])
+        raise InputError(
+            f"Column '{name}' holds dates like {example}, and nothing shows whether the day or "
+            "the month comes first. Write them as YYYY-MM-DD, or drop the column."
+        )
+    return days, other, None
+
+
+def _short_years(column: pd.Series) -> np.ndarray:
+    """The two-digit year of each row that has one."""
+    places, texts = _date_texts(column)
+    short = pc.if_else(pc.match_substring_regex(texts, _WITH_SHORT_YEAR), texts, None)
+    years = pc.replace_substring_regex(short, _WITH_SHORT_YEAR, r"\2").cast(pa.float64())
+    by_row = years.to_numpy(zero_copy_only=False)[places]
+    return by_row[~np.isnan(by_row)].astype(int)
+
+
+def _longest_gap(years: np.ndarray) -> tuple[int, int]:
+    """On a dial of 100 years, the middle of the longest stretch with no date, and its length."""
+    used = np.unique(years)
+    gaps = np.diff(used, append=used[0] + 100)
+    return int(used[gaps.argmax()] + (gaps.max() + 1) // 2) % 100, int(gaps.max()) - 1
+
+
+def _first_year(column: pd.Series, near: float | None) -> int:
+    """The first of the hundred years that the column's two-digit years stand for."""
+    if near is not None:
+        return round(1970 + near / _YEAR) - 50
+    years = _short_years(column)
+    start = _longest_gap(years)[0]
+    middle = start + ((years - start) % 100).mean()
+    return start + int((date.today().year + _YEARS_AHEAD - middle) // 100) * 100
+
+
+def _with_centuries(texts: pa.Array, first_year: int) -> pa.Array:
+    century, start = divmod(first_year, 100)
+    for years, prefix in ((range(start, 100), century), (range(start), century + 1)):
+        digits = "|".join(f"{year:02}" for year in years) or "none"
+        texts = pc.replace_substring_regex(
+            texts, f"{_SHORT_YEAR}({digits}){_TIME}", rf"\1{prefix}\2\3"
+        )
+    return texts
