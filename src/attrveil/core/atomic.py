@@ -248,7 +248,7 @@ def _contents(folder: Path) -> list[Path]:
 
 def _write_checksums(folder: Path) -> None:
     files = sorted(each for each in folder.rglob("*") if each.is_file())
-    lines = (f"{_sha256(each)}  {each.relative_to(folder).as_posix()}\n" for each in files)
+    lines = (f"{file_sha256(each)}  {each.relative_to(folder).as_posix()}\n" for each in files)
     (folder / CHECKSUMS).write_bytes("".join(lines).encode())
 
 
@@ -272,7 +272,7 @@ def _foreign(root: Path, folder: Path, checksums: dict[str, str] | None) -> Iter
 
 def _is_ours(file: Path, name: str, checksums: dict[str, str] | None) -> bool:
     if checksums is not None:
-        return name == CHECKSUMS or (name in checksums and checksums[name] == _sha256(file))
+        return name == CHECKSUMS or (name in checksums and checksums[name] == file_sha256(file))
     return name in _OPENINGS and _begins(file, _OPENINGS[name])
 
 
@@ -281,7 +281,8 @@ def _begins(file: Path, *openings: bytes) -> bool:
         return bool(re.match(b"|".join(openings), handle.read(1024), re.DOTALL))
 
 
-def _sha256(file: Path) -> str:
+def file_sha256(file: Path) -> str:
+    """What `sha256sum` prints."""
     with file.open("rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()
 

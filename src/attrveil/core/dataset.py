@@ -12,6 +12,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from attrveil.core.atomic import file_sha256
+
 MISSING = -1
 BLANK, RARE = "(blank)", "(rare)"  # the classes of unlabelled rows, and of pooled rare classes
 
@@ -205,8 +207,7 @@ class Dataset:
 def content_digest(content: Path | np.ndarray | pd.DataFrame | pd.Series) -> str:
     """For a file, what `sha256sum` prints."""
     if isinstance(content, Path):
-        with content.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_sha256(content)
     if isinstance(content, np.ndarray) and content.dtype != object:
         digest = hashlib.sha256(f"{content.dtype.str}{content.shape}".encode())
         digest.update(np.ascontiguousarray(content).reshape(-1).view(np.uint8).data)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from attrveil.core.atomic import file_sha256
 from attrveil.core.errors import InputError, require, unknown_name
 from attrveil.core.runtime import progress
 
@@ -156,8 +157,7 @@ def _content_hash(folder: Path) -> str:
         )
     digest = hashlib.sha256()
     for file in sorted({file for pattern in _FILES for file in folder.glob(pattern)}):
-        with file.open("rb") as handle:
-            digest.update(file.name.encode() + hashlib.file_digest(handle, "sha256").digest())
+        digest.update(file.name.encode() + bytes.fromhex(file_sha256(file)))
     return _LOCAL + digest.hexdigest()
 
 

@@ -76,9 +76,12 @@ class TypedColumn:
             numbers, kind, unclear = np.full(len(cells), np.nan), "category", str(error)
         has_amount = ~np.isnan(numbers)
         amounts, amount_codes = np.unique(numbers[has_amount], return_inverse=True)
-        word_codes, words = _words(cells[~has_amount], merge=kind != "id")
         codes = np.empty(len(cells), dtype=np.int32)
-        codes[has_amount], codes[~has_amount] = amount_codes, len(amounts) + word_codes
+        codes[has_amount] = amount_codes
+        words: tuple[str, ...] = ()
+        if not has_amount.all():
+            word_codes, words = _words(cells[~has_amount], merge=kind != "id")
+            codes[~has_amount] = len(amounts) + word_codes
         kind = kind if len(amounts) else "category"
         return cls(name, kind, codes, amounts, words, unclear_dates=unclear)
 
@@ -206,8 +209,6 @@ def _are_codes(cells: pd.Series, numbers: np.ndarray) -> bool:
 
 def _words(cells: pd.Series, merge: bool) -> tuple[np.ndarray, tuple[str, ...]]:
     """Sorted, so that no code tells where a word first stood. Each has its usual spelling."""
-    if len(cells) == 0:
-        return np.zeros(0, dtype=np.int64), ()
     codes, texts = typed_texts(cells)
     merge = merge and len(texts) <= _MOST_MERGED
     keys = np.array([category_key(text) for text in texts] if merge else texts, dtype=object)

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from attrveil.core.atomic import file_sha256
 from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.records import State
@@ -38,7 +39,7 @@ Vectors = tuple[np.ndarray, np.ndarray]  # vectors, and which of their inputs we
 
 _loading = threading.Lock()
 
-_TABLE = """CREATE TABLE IF NOT EXISTS embeddings
+_CACHE_TABLE = """CREATE TABLE IF NOT EXISTS embeddings
     (key BLOB PRIMARY KEY, vector BLOB, truncated INTEGER, checksum INTEGER)"""
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _KEYS_PER_QUERY = 500
@@ -235,8 +236,7 @@ def _load_encoder(backbone: Backbone, device: torch.device) -> ImageEncoder | Te
 
 def _file_key(path: str) -> bytes:
     try:
-        with Path(path).open("rb") as handle:
-            return hashlib.file_digest(handle, "sha256").digest()
+        return bytes.fromhex(file_sha256(Path(path)))
     except OSError as error:
         raise InputError(f"Cannot read the image {path} ({error.strerror}).") from error
 
@@ -286,7 +286,7 @@ class EmbeddingCache:
         with closing(database), database:
             # Waiting for the disk would stall every batch; what a power cut damages is recomputed.
             database.execute("PRAGMA synchronous = OFF")
-            database.execute(_TABLE)
+            database.execute(_CACHE_TABLE)
             yield database
 
     @contextmanager

@@ -5,7 +5,6 @@ give away no one's own. Images for an encoder that is trained end to end become 
 """
 
 from abc import ABC, abstractmethod
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +13,9 @@ from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MIN_PEOPLE
 from attrveil.core.records import State
-from attrveil.core.runtime import progress
-from attrveil.io.images import read_square
+from attrveil.io.images import for_each_image, read_square
 
-DEFAULT_SIZE = 64
-_THREADS = 4
-_IMAGES_A_TASK = 256
-
+DEFAULT_SIZE = 64  # an image's side, in pixels
 CLIP = 100.0  # standardised values are cut off here, so that no outlier overflows a network
 CHUNK_VALUES = 1_000_000
 _SAMPLE_VALUES = 1_000_000
@@ -135,18 +130,10 @@ class Pixels(Featuriser):
             raise InputError("This model reads images. Pass --images and --image-column.")
         pixels = np.empty((len(inputs), *self.row_shape), dtype=np.uint8)
 
-        def fill(start: int) -> int:
-            paths = inputs.values[start : start + _IMAGES_A_TASK]
-            for row, path in enumerate(paths, start):
-                pixels[row] = read_square(path, self.size)
-            return len(paths)
+        def fill(row: int) -> None:
+            pixels[row] = read_square(inputs.values[row], self.size)
 
-        with (
-            progress("Reading images", len(inputs)) as advance,
-            ThreadPoolExecutor(_THREADS) as pool,
-        ):
-            for done in pool.map(fill, range(0, len(inputs), _IMAGES_A_TASK)):
-                advance(done)
+        for_each_image("Reading images", len(inputs), fill)
         return Batch(pixels)
 
     def state(self) -> State:

@@ -35,7 +35,7 @@ from attrveil.io.arrays import (
     read_array,
     token_warnings,
 )
-from attrveil.io.images import is_face_folder, read_face_folder
+from attrveil.io.images import is_face_folder, locate_images, read_face_folder
 from attrveil.io.opening import open_table
 from attrveil.io.options import Names, Reading, SourceOptions, as_names, check_options, wants_images
 from attrveil.io.tables import Request, Table
@@ -114,6 +114,17 @@ class Origin:
             return None
         beside = Beside(self.data, lambda: self.table)
         return open_features(self.options["features"], beside, self.options, notes)
+
+    def raw_inputs(self, frame: pd.DataFrame, notes: list[str]) -> tuple[Inputs, np.ndarray]:
+        """The texts or the images of these rows, and which rows have one. A missing text is ''."""
+        if self.text is not None:
+            cells = frame[self.text].astype(object).where(frame[self.text].notna(), "")
+            texts = np.array([str(cell).strip() for cell in cells], dtype=object)
+            return Inputs("text", texts, self.text), np.arange(len(frame))
+        skip_bad = bool(self.options.get("skip_bad_images"))
+        paths, usable, found = locate_images(frame[self.image_column], self.image_folder, skip_bad)
+        notes += found
+        return Inputs("images", paths[usable], self.image_column), np.flatnonzero(usable)
 
     def read(self) -> tuple[pd.DataFrame, np.ndarray | None, list[str]]:
         """The cells as typed, the features if there are any, and every warning."""
@@ -210,12 +221,6 @@ def _weight_warnings(columns: Sequence[str]) -> list[str]:
         f"If {listed(weights)} holds sample weights, name it in --drop: it is read as an ordinary "
         "column, and every row counts once."
     ]
-
-
-def read_texts(column: pd.Series) -> np.ndarray:
-    """An object array of strings, with '' for a missing one."""
-    cells = column.astype(object).where(column.notna(), "")
-    return np.array([str(cell).strip() for cell in cells], dtype=object)
 
 
 def _read_groups(column: pd.Series, name: str, unlabelled: np.ndarray | None = None) -> np.ndarray:

@@ -28,10 +28,9 @@ from attrveil.inputs.labels import (
     merged_spelling_warnings,
     require_two_classes,
 )
-from attrveil.inputs.origin import Origin, open_origin, read_split, read_texts, require_both_sides
+from attrveil.inputs.origin import Origin, open_origin, read_split, require_both_sides
 from attrveil.inputs.repeats import copy_warnings
 from attrveil.io.arrays import array_inputs
-from attrveil.io.images import locate_images
 from attrveil.io.options import Names, Reading, SourceOptions, as_names
 
 
@@ -189,17 +188,11 @@ def _read(origin: Origin, labels: Sequence[str]) -> tuple[pd.DataFrame, Dataset]
     frame, features, warnings = origin.read()
     inputs = None if features is None else array_inputs(features)
     n_rows, rows = len(frame), np.arange(len(frame))
-    if origin.text is not None:
-        inputs = Inputs("text", read_texts(frame[origin.text]), origin.text)
-        if empty := np.count_nonzero(inputs.values == ""):
+    if origin.text is not None or origin.image_column is not None:
+        inputs, rows = origin.raw_inputs(frame, warnings)
+        frame = frame.iloc[rows]
+        if inputs.kind == "text" and (empty := np.count_nonzero(inputs.values == "")):
             warnings.append(f"{empty:,} row(s) have no text in '{origin.text}'; read as empty.")
-    elif origin.image_column is not None:
-        skip_bad = bool(origin.options.get("skip_bad_images"))
-        paths, usable, notes = locate_images(
-            frame[origin.image_column], origin.image_folder, skip_bad
-        )
-        rows, warnings = rows[usable], warnings + notes
-        frame, inputs = frame.iloc[rows], Inputs("images", paths[rows], origin.image_column)
     groups = is_test = unlabelled = None
     if labels and (origin.group or origin.split):
         unlabelled = np.all([read_categories(frame[n])[0] == MISSING for n in labels], axis=0)

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
 import pandas as pd
 
 from attrveil.core.cells import find_model_columns, listed
 from attrveil.core.dataset import InputKind, Inputs
 from attrveil.core.errors import InputError
-from attrveil.inputs.origin import Origin, open_origin, read_texts
+from attrveil.inputs.origin import Origin, open_origin
 from attrveil.io.arrays import (
     ARRAY_SUFFIXES,
     RowArray,
@@ -23,7 +22,7 @@ from attrveil.io.arrays import (
     read_array,
     split_name,
 )
-from attrveil.io.images import is_face_folder, locate_images
+from attrveil.io.images import is_face_folder
 from attrveil.io.opening import is_table_in_memory
 from attrveil.io.options import Reading, SourceOptions, as_names, check_options, wants_images
 
@@ -119,20 +118,14 @@ class _Stream:
             options = {**options, "image_column": column}
         origin = self._open(data, options, need_images=kind == "images")
         name = str(origin.text or origin.image_column)
+        if kind == "images" and options.get("skip_bad_images") and not self.carry:
+            raise InputError(
+                "--skip-bad-images would leave gaps that nothing in the output shows. "
+                f"Carry a column such as '{name}', or leave the option out."
+            )
         for frame, beside in self._chunks(origin, [name]):
-            if kind == "text":
-                yield Inputs(kind, read_texts(frame[name]), name), beside
-                continue
-            skip_bad = bool(options.get("skip_bad_images"))
-            if skip_bad and not self.carry:
-                raise InputError(
-                    "--skip-bad-images would leave gaps that nothing in the output shows. "
-                    f"Carry a column such as '{name}', or leave the option out."
-                )
-            paths, usable, left_out = locate_images(frame[name], origin.image_folder, skip_bad)
-            self.notes.extend(left_out)
-            rows = np.flatnonzero(usable)
-            yield Inputs(kind, paths[rows], name), beside.iloc[rows].reset_index(drop=True)
+            inputs, rows = origin.raw_inputs(frame, self.notes)
+            yield inputs, beside.iloc[rows].reset_index(drop=True)
 
     def _open(
         self,

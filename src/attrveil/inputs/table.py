@@ -178,7 +178,7 @@ class TableEncoder(Featuriser):
         cls, inputs: Inputs, groups: np.ndarray | None = None, for_attack: bool = False
     ) -> "TableEncoder":
         """Ids and free text are left out. `for_attack`, what can be encoded of them is kept."""
-        return cls(*_fit_columns(inputs, groups, for_attack))
+        return _fit_table(inputs, groups, for_attack)
 
     def described(self, column: ColumnRole) -> ColumnRole:
         """An input's type, and whether it is used. A saved model knows only its own columns."""
@@ -266,10 +266,7 @@ class _Fitted:
     warnings: tuple[str, ...] = ()
 
 
-def _fit_columns(
-    inputs: Inputs, groups: np.ndarray | None, for_attack: bool
-) -> tuple[tuple[Column, ...], tuple[str, ...], tuple[str, ...], dict[str, str]]:
-    """The usable columns, the names of those that vary but are not usable, warnings and types."""
+def _fit_table(inputs: Inputs, groups: np.ndarray | None, for_attack: bool) -> TableEncoder:
     table = inputs.values
     people = _People.of(groups, len(table))
     fitted, ignored, constant, types = [], [], [], {}
@@ -311,7 +308,7 @@ def _fit_columns(
             f"The table encodes to {width:,} features, and the limit is {MAX_COLUMNS:,}. "
             "Drop some columns."
         )
-    return columns, tuple(ignored), tuple(warnings), types
+    return TableEncoder(columns, tuple(ignored), tuple(warnings), types)
 
 
 def _narrowed(fitted: list[_Fitted], room: int) -> tuple[Column, ...]:

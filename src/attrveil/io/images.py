@@ -6,6 +6,7 @@ A picture is read as upright 8-bit RGB. CelebA and LFW are read as their publish
 import math
 import unicodedata
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,6 +73,20 @@ def read_square(path: str, size: int) -> np.ndarray:
     image = read_rgb(path, at_least=2 * size)
     square = require("PIL.ImageOps", "backbones").fit(image, (size, size))
     return np.asarray(square).transpose(2, 0, 1)
+
+
+def for_each_image(label: str, n_images: int, work: Callable[[int], None]) -> None:
+    """Call `work` with each image's number, in a few threads, and announce the progress."""
+
+    def do_chunk(start: int) -> int:
+        rows = range(start, min(start + _CHUNK, n_images))
+        for row in rows:
+            work(row)
+        return len(rows)
+
+    with progress(label, n_images) as advance, ThreadPoolExecutor(_THREADS) as pool:
+        for done in pool.map(do_chunk, range(0, n_images, _CHUNK)):
+            advance(done)
 
 
 def _as_rgb(image: "Image") -> "Image":
@@ -142,26 +157,16 @@ def _resolve(folder: Path, name: str) -> str:
 
 
 def _find_faults(paths: list[str]) -> dict[str, str]:
-    faults: dict[str, str] = {}
-    chunks = [paths[start : start + _CHUNK] for start in range(0, len(paths), _CHUNK)]
-    with (
-        warnings.catch_warnings(action="ignore"),  # Pillow's remarks on size and on odd metadata
-        progress("Checking images", len(paths)) as advance,
-        ThreadPoolExecutor(_THREADS) as pool,
-    ):
-        for chunk, found in zip(chunks, pool.map(_faults_in, chunks), strict=True):
-            faults |= found
-            advance(len(chunk))
-    return faults
-
-
-def _faults_in(paths: list[str]) -> dict[str, str]:
     faults = {}
-    for path in paths:
+
+    def check(row: int) -> None:
         try:
-            read_rgb(path, at_least=1)
+            read_rgb(paths[row], at_least=1)
         except BadImageError as error:
-            faults[path] = str(error)
+            faults[paths[row]] = str(error)
+
+    with warnings.catch_warnings(action="ignore"):  # Pillow's remarks on size and on odd metadata
+        for_each_image("Checking images", len(paths), check)
     return faults
 
 

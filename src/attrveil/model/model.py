@@ -8,7 +8,6 @@ import importlib
 import os
 import sys
 import warnings
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -40,69 +39,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 _CONTAINERS = ("default", "pandas", "polars")
-
 _PROFILED_VALUES, _PROFILED_ROWS = 20_000_000, 5_000  # whichever allows more rows
-
-
-class FittedStep(ABC):
-    """Fitting and cloning leave it as it is, because its audit holds only for it as it is."""
-
-    _container: str | None = None
-
-    @abstractmethod
-    def transform(self, data: Any) -> Any: ...
-
-    @abstractmethod
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray: ...
-
-    def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Do nothing: only `attrveil.fit` learns a model."""
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        return self.transform(X)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {}
-
-    def set_params(self, **params: Any) -> Self:
-        if params:
-            raise InputError("A fitted model has no parameters to set. Fit another one.")
-        return self
-
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Have `transform` give a "pandas" or a "polars" table, or an array by "default"."""
-        if transform not in (None, *_CONTAINERS):
-            raise InputError(f"Unknown output '{transform}'. Use default, pandas or polars.")
-        self._container = transform or self._container
-        return self
-
-    def _contained(self, release: np.ndarray, data: Any) -> Any:
-        sklearn = sys.modules.get("sklearn")
-        container = self._container or (sklearn and sklearn.get_config()["transform_output"])
-        names = list(self.get_feature_names_out())
-        if container == "pandas":
-            indexed = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(release)
-            return pd.DataFrame(release, data.index if indexed else None, names)
-        if container == "polars":
-            return importlib.import_module("polars").DataFrame(release, names, orient="row")
-        return release
-
-    def __sklearn_clone__(self) -> Self:
-        return copy.copy(self)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
-
-        return Tags(
-            estimator_type=None,
-            target_tags=TargetTags(required=False),
-            transformer_tags=TransformerTags(preserves_dtype=[]),
-            input_tags=InputTags(allow_nan=True, categorical=True, string=True),
-        )
 
 
 @dataclass(frozen=True)
@@ -113,8 +50,13 @@ class Transformed:
 
 
 # No dataclass itself, so that its parts stay frozen while a pipeline may note things on it.
-class Model(Parts, FittedStep):
-    """Made by `attrveil.fit` or `attrveil.load`. It can be a step of a scikit-learn pipeline."""
+class Model(Parts):
+    """Made by `attrveil.fit` or `attrveil.load`. It can be a step of a scikit-learn pipeline.
+
+    Fitting and cloning leave it as it is, because its audit holds only for it as it is.
+    """
+
+    _container: str | None = None
 
     @classmethod
     def assemble(
@@ -149,9 +91,6 @@ class Model(Parts, FittedStep):
     def checksum(self) -> str:
         """The `checksum` in its manifest."""
         return self.loaded_checksum or self._packed().checksum
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return np.array(self.about.outputs, dtype=object)
 
     def transform(
         self, data: Any, *, accept_shift: bool = False, **source: Unpack[SourceOptions]
@@ -270,6 +209,58 @@ class Model(Parts, FittedStep):
                 self.featuriser, profile, counts, sentinels if self.profile else None
             )
             notes += [*_accepted(shift.unreadable, accept_shift), *shift.warnings]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(self.about.outputs, dtype=object)
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Do nothing: only `attrveil.fit` learns a model."""
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.transform(X)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {}
+
+    def set_params(self, **params: Any) -> Self:
+        if params:
+            raise InputError("A fitted model has no parameters to set. Fit another one.")
+        return self
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Have `transform` give a "pandas" or a "polars" table, or an array by "default"."""
+        if transform not in (None, *_CONTAINERS):
+            raise InputError(f"Unknown output '{transform}'. Use default, pandas or polars.")
+        self._container = transform or self._container
+        return self
+
+    def _contained(self, release: np.ndarray, data: Any) -> Any:
+        sklearn = sys.modules.get("sklearn")
+        container = self._container or (sklearn and sklearn.get_config()["transform_output"])
+        names = list(self.get_feature_names_out())
+        if container == "pandas":
+            indexed = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(release)
+            return pd.DataFrame(release, data.index if indexed else None, names)
+        if container == "polars":
+            return importlib.import_module("polars").DataFrame(release, names, orient="row")
+        return release
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.copy(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+
+        return Tags(
+            estimator_type=None,
+            target_tags=TargetTags(required=False),
+            transformer_tags=TransformerTags(preserves_dtype=[]),
+            input_tags=InputTags(allow_nan=True, categorical=True, string=True),
+        )
 
 
 def _accepted(unreadable: Sequence[str], accept_shift: bool) -> list[str]:

@@ -20,6 +20,8 @@ from numpy.typing import ArrayLike
 
 from attrveil.core.cells import MISSING_WORDS, NUMBER, PADDING, category_key, fold
 from attrveil.core.dataset import MISSING, Attribute, Inputs
+from attrveil.inputs.backbone import Backbone
+from attrveil.inputs.column_types import DAY
 from attrveil.inputs.features import CLIP, Pixels, Standardiser
 from attrveil.inputs.table import AmountColumn, CategoryColumn, TableEncoder
 from attrveil.model.known import KnownColumn, KnownLabels
@@ -27,12 +29,9 @@ from attrveil.model.onnx_graph import ROWS, Port
 from attrveil.stages.release import Graph
 
 if TYPE_CHECKING:
-    from attrveil.inputs.backbone import Backbone
     from attrveil.inputs.embedding import FrozenBackbone
 
-ODD = (
-    0.03  # the share of probe cells that are missing, unseen or respelt, and of rows that are wild
-)
+ODD = 0.03  # the share of probe cells that are missing, unseen or respelt, and of wild rows
 UNVALIDATED = (
     "The graph does not check its inputs for a shift. Where transform would stop, it clips an "
     "infinite number{}."
@@ -53,7 +52,6 @@ _SPELLINGS = (
     "decomposed accent (full-width letters, ligatures, sharp s for ss)."
 )
 _MOST_DAYS = 100_000  # from 1970: within what pandas can hold in nanoseconds
-_SECONDS_A_DAY = 86_400
 
 _SPACES = r"\t-\r\x1c-\x1f\x85\pZ"  # what str.split splits on
 _GAP = f"[{_SPACES}]*"
@@ -175,7 +173,7 @@ def _square(size: int) -> str:
     return f"the upright RGB picture's largest central square, resized (bicubic) to {size} x {size}"
 
 
-def _backbone_output(backbone: "Backbone") -> str:
+def _backbone_output(backbone: Backbone) -> str:
     name, size = backbone.name, backbone.input_size
     if backbone.revision.startswith("sha256:"):
         # The rest of the path is private. A Windows path splits at either kind of slash.
@@ -263,8 +261,8 @@ def _amounts(
     values = np.where(rng.random(len(z)) < ODD, np.nan, column.centre + column.scale * z)
     if column.type == "number":
         return values, values
-    seconds = np.round(values.clip(-_MOST_DAYS, _MOST_DAYS) * _SECONDS_A_DAY)
-    return seconds / _SECONDS_A_DAY, pd.to_datetime(seconds, unit="s").to_numpy()
+    seconds = np.round(values.clip(-_MOST_DAYS, _MOST_DAYS) * DAY)
+    return seconds / DAY, pd.to_datetime(seconds, unit="s").to_numpy()
 
 
 def _categories(column: CategoryColumn, rows: int, rng: np.random.Generator) -> np.ndarray:
