@@ -6,6 +6,7 @@ import pytest
 from release_steps import payroll, released_by, source_of
 
 import attrveil
+from attrveil import InputError
 from attrveil.core.dataset import Inputs
 from attrveil.inputs.source import load_dataset
 from attrveil.inputs.table import TableEncoder
@@ -85,6 +86,16 @@ def test_attackers_read_the_ids_and_text_that_a_model_leaves_out():
     for_model, for_attack = (TableEncoder.fit(inputs, for_attack=each) for each in (False, True))
     assert for_model.ignored == (*IDS, "note", "long")
     assert for_attack.ignored == ()
+
+
+def test_postcodes_and_compact_dates_have_one_type_in_a_model_too():
+    days = pd.to_datetime(ROW % 50, unit="D").strftime("%Y%m%d").astype(int)
+    inputs = Inputs("table", pd.DataFrame({"zip": 10_001 + ROW % 30, "day": days}))
+    encoder = TableEncoder.fit(inputs)
+    assert (encoder.types, encoder.width) == ({"zip": "category", "day": "date"}, 31)
+    assert TableEncoder.fit(inputs, for_attack=True).width == 2
+    with pytest.raises(InputError, match="holds 'soon'"):
+        TableEncoder.fit(Inputs("table", pd.DataFrame({"day": [*days.astype(str), "soon"]})))
 
 
 def test_a_secret_in_an_id_is_found_and_the_result_lists_the_columns():

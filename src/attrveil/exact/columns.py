@@ -20,7 +20,7 @@ class Cells(NamedTuple):
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.amounts[rows], self.words[rows])
 
-    def put(self, rows: np.ndarray, cells: "Cells") -> None:
+    def put(self, rows: np.ndarray | slice, cells: "Cells") -> None:
         self.amounts[rows], self.words[rows] = cells
 
 

@@ -18,6 +18,7 @@ from attrveil.auditing.score import HeldOut
 from attrveil.core.dataset import MISSING, Attribute, balancing_weights
 from attrveil.core.runtime import progress, without_spinning
 from attrveil.core.sampling import child_rng, deal
+from attrveil.exact.association import agreement_by_chance
 from attrveil.exact.gain import Gain, Sample, compare
 from attrveil.exact.matching import members, nearest
 from attrveil.exact.table_rows import TableRows
@@ -60,9 +61,8 @@ def attack_pool(rows: Rows, pool: Pool, labels: Labels, sample: Sample) -> Linka
     # In the pool's own order, a tie would go to the slot in an earlier row's stratum.
     file = pool.slots[child_rng(sample.seed, "file").permutation(len(pool.slots))]
     if isinstance(rows, TableRows):
-        searches = [
-            gain for each in labels.hide for gain in _search_table(rows, file, each, sample)
-        ]
+        with without_spinning("openmp"):
+            searches = [g for each in labels.hide for g in _search_table(rows, file, each, sample)]
     else:
         assert isinstance(rows, VectorRows)
         searches = list(_search_vectors(rows, file, labels, sample))
@@ -99,7 +99,7 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
     """What a recipient may know of a person: sets of columns, each with its description."""
     names, known = [each.name for each in rows.columns], rows.known
     free = [int(j) for j in np.argsort(rows.powers, kind="stable") if j not in known]
-    finest = sorted(free[:-1], key=lambda j: _agreement(rows.items[:, j]))[:3]
+    finest = sorted(free[:-1], key=lambda j: agreement_by_chance(rows.items[:, j]))[:3]
     choices = {
         **{
             f"all but {names[j]}": [each for each in free if each != j]
@@ -118,11 +118,6 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
     for name, places in {"the known columns": [], **choices}.items():
         found.setdefault(tuple(sorted([*places, *known])), name)
     return {places: name for places, name in found.items() if 0 < len(places) < len(names)}
-
-
-def _agreement(codes: np.ndarray) -> float:
-    """The chance that two rows have the same cell."""
-    return float(np.sum((np.bincount(codes) / len(codes)) ** 2))
 
 
 def _search_table(
@@ -185,7 +180,7 @@ class _Index:
     def __init__(self, rows: TableRows) -> None:
         self.rows = rows
         self._ranks = [each.ranks().astype(np.float32) for each in rows.columns]
-        self._agreements = [_agreement(each) for each in rows.items[rows.sample].T]
+        self._agreements = [agreement_by_chance(each) for each in rows.items[rows.sample].T]
         self._levels = [each.levels(12 if len(each.amounts) else 48) for each in rows.columns]
         self._starts = np.cumsum([0, *(each.max() + 1 for each in self._levels)])
 
@@ -268,8 +263,7 @@ class _Reader:
             early_stopping=False,
             random_state=0,
         )
-        with without_spinning("openmp"):
-            self._model.fit(index.rows.tree_inputs(self._others), labels, sample_weight=weights)
+        self._model.fit(index.rows.tree_inputs(self._others), labels, sample_weight=weights)
         self._of_others, self._of_file = self._read(self._others), self._read(file)
         self._classes = classes * weights[:, None].astype(np.float32)
         self._x, shown = index.indicators(people[asked]), file[:_FILE_ROWS]
@@ -314,8 +308,7 @@ class _Reader:
 
     def _read(self, items: np.ndarray) -> np.ndarray:
         chances = np.zeros((len(items), self._k), dtype=np.float32)
-        with without_spinning("openmp"):
-            for start in range(0, len(items), _CHUNK_ROWS):
-                x = self._index.rows.tree_inputs(items[start : start + _CHUNK_ROWS])
-                chances[start : start + len(x), self._model.classes_] = self._model.predict_proba(x)
+        for start in range(0, len(items), _CHUNK_ROWS):
+            x = self._index.rows.tree_inputs(items[start : start + _CHUNK_ROWS])
+            chances[start : start + len(x), self._model.classes_] = self._model.predict_proba(x)
         return chances

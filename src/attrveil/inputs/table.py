@@ -338,7 +338,8 @@ def _fit_column(
         raise InputError(column.unclear_dates)
     values, other = read_amounts(cells)
     no_numbers, day_first = bool(np.isnan(values).all()), None
-    is_date = column.kind == "date" and bool(other.any())  # periods are read as numbers
+    # Periods, and dates like 20230511, are encoded as the numbers that they are stored as.
+    is_date = column.kind == "date" and bool(other.sum() > np.isfinite(values).sum())
     if is_date:
         values, other, day_first = fit_dates(cells, name)
     elif not (other.any() or is_categorical(cells)):
@@ -370,7 +371,7 @@ def _fit_column(
 def _have_an_order(codes: pd.Series, for_attack: bool) -> bool:
     """Whether codes in digits are encoded as amounts, as months and hours such as 01 are.
 
-    Attackers also read long numbers and the like of 3.10 so, since that leaves no rare one out.
+    Attackers also read postcodes, long numbers and 3.10 so, since that leaves no rare one out.
     """
     if is_categorical(codes):
         return False

@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.cells import listed
-from attrveil.core.dataset import Attribute, ColumnRole
+from attrveil.core.dataset import BLANK, Attribute, ColumnRole
 from attrveil.core.errors import InputError
-from attrveil.core.limits import MIN_PEOPLE
 from attrveil.core.runtime import progress
 from attrveil.core.sampling import child_rng
 from attrveil.exact.association import combinations
-from attrveil.exact.columns import OTHER, Column, read_column, recognised
-from attrveil.exact.marginal import BAND_PEOPLE
+from attrveil.exact.columns import Column, read_column, recognised
 from attrveil.exact.people import People, find_people, may_name_people
-from attrveil.exact.rules import steps
 from attrveil.inputs.labels import (
     binning_warning,
     check_combinations,
@@ -66,25 +63,15 @@ class Source:
         for column in self.named([*self.known, *self.with_blanks]):
             codes, edges = column.codes, self.bin_edges.get(column.name)
             if edges is not None:
-                codes = steps(edges, column.cells(codes))
+                amounts, words = column.cells(codes)  # a word is known as it is
+                codes = np.where(words < 0, np.searchsorted(edges, amounts), -1 - words)
             elif column.name in self.with_blanks:
                 codes = np.where(column.blanks()[codes], codes, -1)
             if codes is not column.codes:
-                codes = combinations(codes)
-                words = tuple(map(str, range(codes.max() + 1)))
-                column = Column(column.name, "category", codes, np.empty(0), words)
+                keys, codes = np.unique(codes, return_inverse=True)
+                column = Column(column.name, "category", codes, np.empty(0), tuple(map(str, keys)))
             found.append(column)
         return found
-
-    def merged(self) -> dict[str, int]:
-        """For each column that has any, the values too rare to release that no band covers."""
-        found = {}
-        for column in self.named([n for n in self.pooled if n not in self.known]):
-            rare = (column.people(self.people) < MIN_PEOPLE) & ~column.blanks()
-            has_amount = column.codes < len(column.amounts)
-            rare[: len(column.amounts)] &= len(np.unique(self.people[has_amount])) < BAND_PEOPLE
-            found[column.name] = int(rare.sum())
-        return {name: count for name, count in found.items() if count}
 
     def described(self) -> tuple[ColumnRole, ...]:
         """Each column's type and role, for the result."""
@@ -199,15 +186,6 @@ def read_source(
     )
 
 
-def merging_warnings(merged: Mapping[str, int]) -> list[str]:
-    counts = ", ".join(f"{count:,} of '{name}'" for name, count in merged.items())
-    return [
-        f"Values that fewer than {MIN_PEOPLE} people share are not released: {counts}. Together "
-        f"they are written as {OTHER}. If they are few, or among amounts, common values take "
-        "their place."
-    ] * bool(merged)
-
-
 def _people(
     origin: Origin, cells: pd.DataFrame, columns: list[Column], hide: list[str], repeats: str
 ) -> People | None:
@@ -215,13 +193,14 @@ def _people(
         return People(origin.groups(cells), (origin.group,), by_id=True)
     if repeats == "people" or not columns:
         return None
-    hidden = combinations(*(_classes(origin, cells, name, None, []).codes for name in hide))
+    hidden = [_classes(origin, cells, name, None, []) for name in hide]
     if repeats == "copies":
         rows = np.arange(len(cells))
         alike = [each for each in columns if not recognised(each, rows).identifies]
-        codes = combinations(hidden, *(each.codes for each in alike))
+        codes = combinations(*(each.codes for each in hidden), *(each.codes for each in alike))
         return People(codes, tuple(each.name for each in alike), by_id=False)
-    return find_people(columns, hidden, child_rng(0, "people"))
+    labelled = [e.only(np.array([c != BLANK for c in e.classes])).codes for e in hidden]
+    return find_people(columns, labelled, child_rng(0, "people"))
 
 
 def _grouping_warning(found: People) -> str:
