@@ -205,9 +205,10 @@ def _typed_seconds(cells: pd.Series) -> tuple[np.ndarray, Kind] | None:
 
 def _compact_dates(numbers: np.ndarray) -> tuple[np.ndarray, Kind] | None:
     """Such as 20230511."""
-    digits = pd.Series(numbers).dropna()
-    if digits.empty or not digits.between(1800_01_01, 2200_00_00).all() or np.any(digits % 1):
+    known = numbers[~np.isnan(numbers)]  # every numeric column comes here, and pandas is slow
+    if not len(known) or known.min() < 1800_01_01 or known.max() > 2200_00_00 or np.any(known % 1):
         return None
+    digits = pd.Series(numbers).dropna()
     dates = pd.to_datetime(digits.astype(int).astype(str), format="%Y%m%d", errors="coerce")
     seconds = (dates - pd.Timestamp(0)).dt.total_seconds().reindex(range(len(numbers)))
     return None if dates.isna().any() else (seconds.to_numpy(), "date")
