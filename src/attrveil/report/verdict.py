@@ -86,7 +86,7 @@ def explain(assessed: Sequence[Json], gaps: Sequence[str], terms: Json, n_test: 
         if not exceeded or each["inside_bins"]:
             reasons += [doubt["reason"] for doubt in each["doubts"]]
             steps += [doubt["remedy"] for doubt in each["doubts"] if doubt["remedy"]]
-        for subject, advantage, certificate in each["deciding"]:
+        for subject, advantage, certificate, *_ in each["deciding"]:
             reasons.append(
                 f"The advantage on {subject} is {figure(advantage)}, {_SIDES[failure]} the budget "
                 f"of {budget:g}."
