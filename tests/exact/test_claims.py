@@ -5,9 +5,8 @@ from attrveil.auditing.findings import HiddenFinding
 from attrveil.auditing.problem import overall
 from attrveil.auditing.score import HeldOut
 from attrveil.auditing.verdict import verdict_of
-from attrveil.core.attribute import Attribute
-from attrveil.core.estimate import Estimate
-from attrveil.core.jsonable import jsonable
+from attrveil.core.dataset import Attribute
+from attrveil.core.records import Estimate, jsonable
 from attrveil.exact import attackers
 from attrveil.exact.attackers import Gain, expected_accuracy, panel_p_value, sampling_error
 from attrveil.exact.claims import Terms, release_claims

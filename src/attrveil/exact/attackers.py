@@ -14,12 +14,11 @@ from attrveil.auditing.panel import Predictions, train_panel
 from attrveil.auditing.problem import Problem, overall
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score, row_shares
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.core.errors import InputError
-from attrveil.core.estimate import Estimate
 from attrveil.core.limits import MIN_CLASS_ROWS
-from attrveil.core.seeds import child_rng
-from attrveil.core.split import Split, deal, make_split
+from attrveil.core.records import Estimate
+from attrveil.core.sampling import Split, child_rng, deal, make_split
 from attrveil.exact.association import combinations
 from attrveil.exact.matching import members
 from attrveil.exact.permutation import permute_within

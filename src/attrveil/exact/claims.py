@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.findings import HiddenFinding
 from attrveil.auditing.verdict import Claim
-from attrveil.core.estimate import Estimate
+from attrveil.core.records import Estimate
 from attrveil.exact.linkage import LinkageAttack
 from attrveil.exact.row_attacks import MatchedRowAttack
 

@@ -15,11 +15,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from attrveil.auditing.problem import overall
 from attrveil.auditing.score import HeldOut
-from attrveil.core.attribute import MISSING, Attribute, balancing_weights
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_rng
-from attrveil.core.split import deal
-from attrveil.core.threads import without_spinning
+from attrveil.core.dataset import MISSING, Attribute, balancing_weights
+from attrveil.core.runtime import progress, without_spinning
+from attrveil.core.sampling import child_rng, deal
 from attrveil.exact.association import agreement_by_chance
 from attrveil.exact.attackers import AttackedPeople, Gain, compare
 from attrveil.exact.matching import members, nearest

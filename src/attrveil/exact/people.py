@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from attrveil.core.attribute import MISSING
-from attrveil.core.cells import named_like_an_id
+from attrveil.core.dataset import MISSING
 from attrveil.exact.association import agreement_by_chance, combinations
 from attrveil.exact.columns import Column, recognised
+from attrveil.inputs.column_types import named_like_an_id
 
 _WHO = (
     "person|cust(omer)?|client|patient|user|member|employee|emp|staff|worker|student|pupil|subject"

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attrveil.core.attribute import Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.core.limits import MAX_CLASSES
-from attrveil.data.bins import binned
 from attrveil.exact.association import combinations, hindsight_advantage
-from attrveil.exact.columns import Column, count_people
+from attrveil.exact.columns import Column
+from attrveil.inputs.column_types import count_people
+from attrveil.inputs.labels import binned
 
 Permute = Callable[[int], np.ndarray]
 Match = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]

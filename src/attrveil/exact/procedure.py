@@ -9,8 +9,8 @@ import numpy as np
 from attrveil.auditing.findings import Findings, HiddenFinding
 from attrveil.auditing.problem import ViewName, budget_for
 from attrveil.auditing.verdict import Claim, holds, verdict_of
-from attrveil.core.attribute import Attribute
-from attrveil.core.jsonable import jsonable
+from attrveil.core.dataset import Attribute
+from attrveil.core.records import jsonable
 from attrveil.exact.attackers import AttackedPeople, Gain
 from attrveil.exact.claims import Terms, pool_is_suspect, release_claims
 from attrveil.exact.columns import Column

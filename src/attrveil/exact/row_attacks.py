@@ -17,11 +17,10 @@ from attrveil.auditing.findings import Findings, HiddenFinding
 from attrveil.auditing.panel import AllPredictions
 from attrveil.auditing.problem import AuditSettings, ProblemKey, ViewName
 from attrveil.auditing.verdict import Claim
-from attrveil.core.attribute import Attribute
-from attrveil.core.dataset import Dataset
-from attrveil.core.estimate import Estimate
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_rng
+from attrveil.core.dataset import Attribute, Dataset
+from attrveil.core.records import Estimate
+from attrveil.core.runtime import progress
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import combinations
 from attrveil.exact.attackers import AttackedPeople, Gain, expected_accuracy, panel_p_value
 from attrveil.exact.columns import Column

@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from attrveil.core.attribute import MISSING, Attribute
-from attrveil.core.seeds import child_rng
-from attrveil.core.threads import without_spinning
+from attrveil.core.dataset import MISSING, Attribute
+from attrveil.core.runtime import without_spinning
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import revealing_power
-from attrveil.exact.columns import Column, column_of_amounts, one_row_each
+from attrveil.exact.columns import Column, column_of_amounts
 from attrveil.exact.generator import PoolNotes, Request, generate, pool_notes
 from attrveil.exact.matching import match, squared_distances
 from attrveil.exact.task import MOST_AMOUNTS, Labels, Pool
+from attrveil.inputs.column_types import one_row_each
 
 _WORDS = 24  # of one column that get a coordinate each; rarer ones still count as changed
 _CHANGED_AMOUNT = 0.8  # what any change to an amount costs, beside the cost of its size

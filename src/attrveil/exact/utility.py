@@ -11,16 +11,17 @@ import numpy as np
 
 from attrveil.auditing.problem import overall
 from attrveil.auditing.usefulness import score_usefulness
-from attrveil.core.attribute import BLANK, Attribute
 from attrveil.core.cells import is_missing_word
-from attrveil.core.estimate import Estimate
+from attrveil.core.dataset import BLANK, Attribute
 from attrveil.core.limits import MIN_CLASS_ROWS
-from attrveil.core.seeds import child_rng
+from attrveil.core.records import Estimate
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import cramers_v
 from attrveil.exact.attackers import AttackedPeople
-from attrveil.exact.columns import DAY, OTHER, Column
+from attrveil.exact.columns import OTHER, Column
 from attrveil.exact.table_rows import LEVELS, TableRows
 from attrveil.exact.task import Pool, Rows
+from attrveil.inputs.column_types import DAY
 
 _MOST_RELATED_COLUMNS = 40
 

@@ -17,17 +17,21 @@ from sklearn.exceptions import NotFittedError
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.verdict import holds
-from attrveil.core.cells import is_categorical, read_numbers, typed_texts
-from attrveil.core.column_names import find_model_columns, listed
+from attrveil.core.cells import (
+    find_model_columns,
+    is_categorical,
+    listed,
+    read_numbers,
+    typed_texts,
+)
 from attrveil.core.dataset import Dataset, Inputs
 from attrveil.core.errors import InputError
-from attrveil.core.threads import without_spinning
-from attrveil.data.alignment import align_rows
-from attrveil.data.labels import label_columns
-from attrveil.data.options import Names, as_names
-from attrveil.data.origin import open_origin
-from attrveil.data.released import read_released
-from attrveil.features.table import TableEncoder
+from attrveil.core.runtime import without_spinning
+from attrveil.inputs.labels import label_columns
+from attrveil.inputs.origin import open_origin, read_released
+from attrveil.inputs.table import TableEncoder
+from attrveil.io.opening import align_rows
+from attrveil.io.options import Names, as_names
 from attrveil.model.model import Model, load, row_digests
 from attrveil.workflows.options import MODEL_TERMS, Budget, Options, budgets_by_name, source_options
 from attrveil.workflows.result import Result, Run
@@ -113,6 +117,7 @@ def audit(
         release = reader(workspace.data)
     else:
         workspace, release = open_workspace(data, keep, hide, options), None
+    workspace = replace(workspace, for_attack=True)
     budgets = budgets_by_name(max_advantage, [each.name for each in workspace.data.hide])
     if release is None:
         findings = _audit_inputs(workspace, budgets)
@@ -341,9 +346,9 @@ def as_numbers(released: Inputs, train: np.ndarray) -> tuple[np.ndarray, list[st
             parts.append(places[:, None] == np.arange(len(spellings)))
             continue
         parts.append(np.argsort(np.argsort(spellings))[places])
-        alone = Inputs("table", column.to_frame())
+        alone = replace(released, values=column.to_frame())
         try:
-            encoder = TableEncoder.fit(alone.take(train))
+            encoder = TableEncoder.fit(alone.take(train), for_attack=True)
             parts.append(encoder.apply(alone))
         except InputError:
             unread.append(str(name))

@@ -14,14 +14,13 @@ from attrveil.auditing.usefulness import VectorUsefulness, vector_usefulness
 from attrveil.auditing.verdict import holds
 from attrveil.core.atomic import check_file_targets
 from attrveil.core.dataset import Dataset, Inputs
-from attrveil.core.jsonable import NOT_IN_JSON
-from attrveil.core.progress import progress
-from attrveil.core.threads import without_spinning
-from attrveil.data.options import Names, SourceOptions
+from attrveil.core.records import NOT_IN_JSON
+from attrveil.core.runtime import progress, without_spinning
 from attrveil.exact.procedure import Attacks, Outcome, Task, release_exactly
 from attrveil.exact.table_rows import TableRows
 from attrveil.exact.utility import KeptUtility, TableFidelity, kept_utility, table_fidelity
 from attrveil.exact.vector_rows import VectorRows
+from attrveil.io.options import Names, SourceOptions
 from attrveil.nn.device import resolve_device
 from attrveil.workflows.options import DEFAULT_BUDGET, Budget, budgets_by_name, value_of
 from attrveil.workflows.release_files import Released, check_formats, check_key_column
@@ -189,4 +188,5 @@ def _dataset(source: Source) -> Dataset:
     n = len(source.cells)
     inputs = Inputs("table", source.cells[list(source.columns)])
     inputs = inputs if source.vectors is None else Inputs("vectors", source.vectors)
-    return Dataset(inputs, source.keep, source.hide, (), source.groups, None, np.arange(n), n)
+    data = Dataset(inputs, source.keep, source.hide, (), source.groups, None, np.arange(n), n)
+    return replace(data, columns=source.described())

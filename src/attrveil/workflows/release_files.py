@@ -12,10 +12,10 @@ import pandas as pd
 
 from attrveil.core.atomic import atomic_file
 from attrveil.core.errors import InputError
-from attrveil.data.sink import write_rows
 from attrveil.exact.columns import Column
 from attrveil.exact.permutation import Key
 from attrveil.exact.spelling import cells_of, own_values_only
+from attrveil.io.sink import write_rows
 from attrveil.workflows.release_source import Source
 
 _TABLES = (".csv", ".tsv", ".parquet")
@@ -64,7 +64,11 @@ class Released:
         keys = pd.DataFrame(dict(zip(_KEY_COLUMNS, (np.arange(len(place)), place), strict=True)))
         if self.key_column:
             keys[self.key_column] = self._tokens[place]
-        return pd.concat([keys, self.source.cells[ids].reset_index(drop=True)], axis=1)
+        keys = pd.concat([keys, self.source.cells[ids].reset_index(drop=True)], axis=1)
+        for name, cells in self.source.origin.table.named_index(self.source.cells).items():
+            if name not in ids:
+                keys[f"index_{name}" if name in keys else name] = cells
+        return keys
 
     def write(self, out: Path | None, keys: Path | None, overwrite: bool) -> list[str]:
         """Neither file appears until both are written, and the keys appear first.

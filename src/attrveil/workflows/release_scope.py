@@ -9,13 +9,14 @@ import torch
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.problem import ViewName
 from attrveil.auditing.verdict import holds
-from attrveil.core.attribute import Attribute
-from attrveil.core.column_names import listed
-from attrveil.core.seeds import child_rng
+from attrveil.core.cells import listed
+from attrveil.core.dataset import Attribute
+from attrveil.core.limits import MIN_PEOPLE
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import combinations
 from attrveil.exact.attackers import AttackedPeople, sample_people, sampling_error, scorable
 from attrveil.exact.claims import Terms
-from attrveil.exact.columns import MIN_PEOPLE, OTHER, Column, count_people
+from attrveil.exact.columns import OTHER, Column
 from attrveil.exact.permutation import (
     LARGE_FOR_TABLES,
     LARGE_FOR_VECTORS,
@@ -26,6 +27,7 @@ from attrveil.exact.procedure import Task
 from attrveil.exact.table_rows import TableRows, TableSpace
 from attrveil.exact.task import Labels, Rows
 from attrveil.exact.vector_rows import VectorRows
+from attrveil.inputs.column_types import count_people
 from attrveil.workflows.release_source import Source
 
 _POORLY_MATCHED = 20  # people of a class; with fewer, its synthetic rows are far apart

@@ -7,20 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from attrveil.core.attribute import BLANK, Attribute
-from attrveil.core.column_names import listed
+from attrveil.core.cells import listed
+from attrveil.core.dataset import BLANK, Attribute, ColumnRole
 from attrveil.core.errors import InputError
-from attrveil.core.progress import progress
-from attrveil.core.seeds import child_rng
-from attrveil.data.bins import binning_warning
-from attrveil.data.classes import check_combinations, require_two_classes, with_blank_classes
-from attrveil.data.labels import merged_spelling_warnings
-from attrveil.data.options import Names, SourceOptions, as_names
-from attrveil.data.origin import Origin, open_origin
-from attrveil.data.source import named_attribute
+from attrveil.core.runtime import progress
+from attrveil.core.sampling import child_rng
 from attrveil.exact.association import combinations
 from attrveil.exact.columns import Column, read_column, recognised
 from attrveil.exact.people import People, find_people, may_name_people
+from attrveil.inputs.labels import (
+    binning_warning,
+    check_combinations,
+    merged_spelling_warnings,
+    require_two_classes,
+    with_blank_classes,
+)
+from attrveil.inputs.origin import Origin, open_origin
+from attrveil.inputs.source import named_attribute
+from attrveil.io.options import Names, SourceOptions, as_names
 
 MAX_TABLE_COLUMNS = 300
 
@@ -68,6 +72,28 @@ class Source:
                 column = Column(column.name, "category", codes, np.empty(0), tuple(map(str, keys)))
             found.append(column)
         return found
+
+    def described(self) -> tuple[ColumnRole, ...]:
+        """Each column's type and role, for the result."""
+        origin = self.origin
+        named = {
+            "hidden": [each.name for each in self.hide],
+            "kept": [each.name for each in self.keep],
+            "known": self.known,
+            "carried": self.carry,
+            "input": self.pooled,
+            "left out": [n for n in self.left_out if n not in (origin.group, origin.split)],
+        }
+
+        def type_of(name: str, role: str) -> str | None:
+            if name in self.columns:
+                return self.columns[name].type
+            is_unread = role in ("dropped", "unused")
+            return None if is_unread else origin.type_of(self.cells, name, self.groups)
+
+        return tuple(
+            ColumnRole(n, type_of(n, role), role) for n, role in origin.roles(named).items()
+        )
 
     def named(self, names: Sequence[str]) -> list[Column]:
         return [self.columns[name] for name in names]
@@ -120,7 +146,7 @@ def read_source(
     )
     check_combinations(kept, "kept")
     warnings += [binning_warning(each) for each in kept if each.bin_edges]
-    insisted = [*origin.find(options.get("categorical")), *known]
+    insisted = [*origin.categorical, *known]
     columns = {
         n: each if n in insisted else recognised(each, people) for n, each in columns.items()
     }
