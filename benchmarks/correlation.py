@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from real_data import CELEBA, CELEBA_LABELS, CELEBA_PAIRS, DATA
 
+from attrveil.api.scan import scan
 from attrveil.core.records import jsonable
 from attrveil.correlation.autoencoder import disentangle
 from attrveil.correlation.feature_reliability import feature_reliability
@@ -19,7 +20,6 @@ from attrveil.inputs.backbone import BackboneOptions
 from attrveil.inputs.kinds import featurise
 from attrveil.inputs.source import load_labels
 from attrveil.nn.device import resolve_device
-from attrveil.workflows.scan import scan
 
 # Against Male, from a separate implementation of Eq. 8.
 REFERENCE_SR = {
@@ -28,7 +28,7 @@ REFERENCE_SR = {
     "Smiling": 0.016999,
     "Blond_Hair": 0.009018,
 }
-SCAN = "import sys; from attrveil.workflows.scan import scan; scan(sys.argv[1])"
+SCAN = "import sys; from attrveil.api.scan import scan; scan(sys.argv[1])"
 
 
 def scan_labels():

@@ -13,13 +13,13 @@ import torch
 from journal import run_cases
 from real_data import CELEBA, CELEBA_LABELS, CELEBA_PAIRS, DATA
 
+from attrveil.api.diagnose import relation
+from attrveil.api.fit import fit_in
+from attrveil.api.forecasting import Probe
+from attrveil.api.options import Request
+from attrveil.api.workspace import FOR_AUDIT, open_workspace
 from attrveil.correlation import rivals
 from attrveil.io.opening import ADULT_PATH
-from attrveil.workflows.diagnose import relation
-from attrveil.workflows.fit import fit_in
-from attrveil.workflows.forecasting import Probe
-from attrveil.workflows.options import Request
-from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
 HIDDEN = ("Male", "Young", "Attractive", "Smiling", "Wearing_Lipstick", "Black_Hair")
 RIVALS = ("gradient_affinity", "transfer_affinity", "pairwise_gain")

@@ -1,8 +1,8 @@
 """The default fit, less the forecast and the other view, which choose nothing and take time."""
 
-from attrveil.workflows.fit import fit_in
-from attrveil.workflows.options import Request
-from attrveil.workflows.workspace import open_workspace
+from attrveil.api.fit import fit_in
+from attrveil.api.options import Request
+from attrveil.api.workspace import open_workspace
 
 
 def fit_one_view(data, keep, hide, **options):

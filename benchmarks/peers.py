@@ -16,8 +16,8 @@ from real_data import CELEBA, CELEBA_LABELS
 from sklearn.metrics import balanced_accuracy_score
 
 from attrveil import AdversarialHider, LinearHider, fit
+from attrveil.api.workspace import FOR_VECTORS, open_workspace
 from attrveil.io.opening import ADULT_PATH
-from attrveil.workflows.workspace import FOR_VECTORS, open_workspace
 
 # name: (source, keep, hide, options)
 DATA_SETS = {

@@ -14,8 +14,8 @@ from journal import headline, run_cases
 from peers import workspace_of
 
 import attrveil
+from attrveil.api.workspace import FOR_VECTORS
 from attrveil.auditing.usefulness import vector_usefulness
-from attrveil.workflows.workspace import FOR_VECTORS
 
 BUDGET, SAMPLES = 0.05, 3
 FARE_GRID = {

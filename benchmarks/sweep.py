@@ -15,10 +15,10 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from attrveil import AdversarialHider
+from attrveil.api.fitting import training_data
+from attrveil.api.workspace import FOR_AUDIT, open_workspace
 from attrveil.hiders.adversarial import BATCH_SIZE, ENCODER_WIDTH, HEAD_WIDTH, LEARNING_RATE
 from attrveil.io.opening import ADULT_PATH
-from attrveil.workflows.fitting import training_data
-from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
 
 def mlp(*sizes):

@@ -10,8 +10,8 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 
+from attrveil.api.scan import scan
 from attrveil.core.records import jsonable
-from attrveil.workflows.scan import scan
 
 
 def probe(x, y, train):

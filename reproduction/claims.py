@@ -14,7 +14,7 @@ from evidence import (
 )
 from tables import markdown
 
-from attrveil.advice.diagnosis import advise_lambda
+from attrveil.selection.diagnosis import advise_lambda
 
 HOLDS, FAILS, UNDECIDED = "holds", "does not hold", "undecided"
 MARGIN = 0.05  # a change in M_u, M_p or T that is smaller counts as none

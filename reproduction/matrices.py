@@ -8,11 +8,11 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from attrveil import Estimate
+from attrveil.api.workspace import FOR_AUDIT
 from attrveil.correlation.feature_reliability import feature_reliability, fr_matrix
 from attrveil.study.grid import read_pairs
 from attrveil.study.spec import read_spec
 from attrveil.study.trial import training_latent, workspace_for
-from attrveil.workflows.workspace import FOR_AUDIT
 
 CLAIMED = [("Heavy_Makeup", "Male"), ("Smiling", "Heavy_Makeup"), ("Heavy_Makeup", "Smiling")]
 

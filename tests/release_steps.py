@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from attrveil.exact.permutation import draw_key
-from attrveil.workflows.release import _released
-from attrveil.workflows.release_scope import prepare
-from attrveil.workflows.release_source import read_source
+from attrveil.api.release import _released
+from attrveil.releasing.permutation import draw_key
+from attrveil.releasing.scope import prepare
+from attrveil.releasing.source import read_source
 
 
 def source_of(data, *, hide="sex", keep=(), known=(), carry=(), repeats="auto", **options):

@@ -8,8 +8,8 @@ import pytest
 @contextmanager
 def small_hiders():
     """The forecast's rough code, and no forecast for a vector. The audit keeps its strength."""
+    from attrveil.api import selecting
     from attrveil.hiders.code import crossfit, hider
-    from attrveil.workflows import selecting
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(hider.CodeHider.prepare, "__defaults__", (crossfit.QUICK, None))

@@ -8,6 +8,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from attrveil.api.audit import attack, audit
+    from attrveil.api.certify import certify
+    from attrveil.api.diagnose import diagnose
+    from attrveil.api.fit import fit
+    from attrveil.api.release import release
+    from attrveil.api.scan import affinity, sample_weights, scan
+    from attrveil.api.sweep import sweep
     from attrveil.core.errors import InputError
     from attrveil.core.records import Estimate
     from attrveil.hiders.adversarial import AdversarialHider, defender_loss
@@ -17,13 +24,6 @@ if TYPE_CHECKING:
     from attrveil.io.opening import adult
     from attrveil.model.model import Model, load
     from attrveil.study.runner import run_study
-    from attrveil.workflows.audit import attack, audit
-    from attrveil.workflows.certify import certify
-    from attrveil.workflows.diagnose import diagnose
-    from attrveil.workflows.fit import fit
-    from attrveil.workflows.release import release
-    from attrveil.workflows.scan import affinity, sample_weights, scan
-    from attrveil.workflows.sweep import sweep
 
 __version__ = "0.3.0"
 __all__ = [
@@ -61,19 +61,19 @@ _HOMES = {
     "Model": "model.model",
     "ScoreHider": "hiders.code.hider",
     "adult": "io.opening",
-    "affinity": "workflows.scan",
-    "attack": "workflows.audit",
-    "audit": "workflows.audit",
-    "certify": "workflows.certify",
+    "affinity": "api.scan",
+    "attack": "api.audit",
+    "audit": "api.audit",
+    "certify": "api.certify",
     "defender_loss": "hiders.adversarial",
-    "diagnose": "workflows.diagnose",
-    "fit": "workflows.fit",
+    "diagnose": "api.diagnose",
+    "fit": "api.fit",
     "load": "model.model",
-    "release": "workflows.release",
+    "release": "api.release",
     "run_study": "study.runner",
-    "sample_weights": "workflows.scan",
-    "scan": "workflows.scan",
-    "sweep": "workflows.sweep",
+    "sample_weights": "api.scan",
+    "scan": "api.scan",
+    "sweep": "api.sweep",
 }
 
 

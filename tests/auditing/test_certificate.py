@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import attrveil
+from attrveil.api.workspace import FOR_AUDIT, open_workspace
 from attrveil.auditing.bounds import (
     Secret,
     SymbolSample,
@@ -17,7 +18,6 @@ from attrveil.auditing.bounds import (
     seen_first,
 )
 from attrveil.auditing.certificate import ROW_COUNT, certify_pooled, certify_symbols
-from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
 
 def certified(symbols, labels, groups=None, given=None, budget=None, by=certify_symbols):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from synthetic import labelled_vectors
 
+from attrveil.api.workspace import FOR_AUDIT, open_workspace
 from attrveil.auditing.certificate import Certificate, Certificates
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.problem import ProblemKey
-from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
 BUDGET = {"p": 0.05}
 WITHIN = Certificate(0.05, 0.95, 2, 300, None)

@@ -61,7 +61,7 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped(tmp_path, monkeypatch
 @pytest.mark.filterwarnings("default:Mind")
 def test_what_the_library_logs_and_warns_of_goes_to_standard_error(capsys):
     with running(as_json=True):
-        logging.getLogger("attrveil.workflows").info("The price.")
+        logging.getLogger("attrveil.api").info("The price.")
         warnings.warn("Mind the gap.", stacklevel=1)
     logging.getLogger("attrveil").info("Afterwards.")
     assert capsys.readouterr() == ("", "The price.\nWarning: Mind the gap.\n")

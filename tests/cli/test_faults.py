@@ -107,7 +107,7 @@ def test_two_runs_at_once_share_a_cache_and_agree(tmp_path):
     notes = [f"{y} for number {n}" for n, y in enumerate(rows.y)]
     pd.DataFrame({"y": rows.y, "p": rows.p, "note": notes}).to_csv(tmp_path / "t.csv")
     arguments = ("diagnose", tmp_path / "t.csv", *PAIR, "--text", "note", "--json")
-    modules = ["attrveil.workflows.diagnose", "transformers.models.bert.modeling_bert"]
+    modules = ["attrveil.api.diagnose", "transformers.models.bert.modeling_bert"]
     done = at_once([arguments] * 2, modules, ATTRVEIL_CACHE=str(tmp_path / "cache"))
     first, second = (json.loads(printed) for _, printed, _ in done)
     assert first["fr"] == pytest.approx(second["fr"], abs=0.02)

@@ -12,6 +12,7 @@ import pytest
 from attrveil import InputError
 from attrveil.core.atomic import (
     atomic_file,
+    atomic_files,
     atomic_folder,
     check_file_target,
     check_file_targets,
@@ -231,4 +232,51 @@ def test_an_unwritable_place_is_found_by_the_check_which_creates_nothing(tmp_pat
         with pytest.raises(InputError):
             check(tmp_path / name, True)
     check(tmp_path / "new" / "deeper" / "out", False)
+    assert everything(tmp_path) == before
+
+
+_KILLED_AT_A_RENAME = """
+import signal, sys
+from pathlib import Path
+from attrveil.core.atomic import atomic_files
+
+folder, renames = Path(sys.argv[1]), iter(range(int(sys.argv[2]), -1, -1))
+rename = Path.rename
+Path.rename = lambda *ends: rename(*ends) if next(renames) else signal.raise_signal(signal.SIGKILL)
+with atomic_files([folder / "keys.csv", folder / "release.csv"], overwrite=True) as drafts:
+    for each in drafts:
+        each.write_text("new")
+"""
+
+
+@pytest.mark.parametrize("renames", range(5))
+def test_a_kill_never_leaves_a_release_without_its_own_keys(tmp_path, renames):
+    keys, release = tmp_path / "keys.csv", tmp_path / "release.csv"
+    for each in (keys, release):
+        each.write_text("old")
+    command = [sys.executable, "-c", _KILLED_AT_A_RENAME, tmp_path, str(renames)]
+    done = subprocess.run(command, check=False)
+    assert done.returncode == (0 if renames == 4 else -signal.SIGKILL)
+    assert release.exists() == (renames in (0, 4))
+    if release.exists():
+        assert keys.read_text() == release.read_text() == ("new" if renames else "old")
+    else:
+        assert sorted(each.read_text() for each in tmp_path.rglob("*.csv")).count("old") == 2
+
+
+def test_files_that_belong_together_are_put_back_if_one_cannot_appear(tmp_path, monkeypatch):
+    paths = [tmp_path / "keys.csv", tmp_path / "release.csv"]
+    for each in paths:
+        each.write_text("old")
+    before, rename = everything(tmp_path), Path.rename
+
+    def failing(source, target):
+        if target == paths[1] and source.read_text() == "new":
+            raise FAULTS[1]
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", failing)
+    with pytest.raises(OSError, match="No space"), atomic_files(paths, overwrite=True) as drafts:
+        for each in drafts:
+            each.write_text("new")
     assert everything(tmp_path) == before

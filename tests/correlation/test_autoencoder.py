@@ -6,10 +6,11 @@ import torch
 
 from attrveil.core.errors import InputError
 from attrveil.core.runtime import listening
-from attrveil.correlation.autoencoder import disentangle, entry_for
-from attrveil.correlation.stablenet import (
+from attrveil.correlation.autoencoder import (
     StableNet,
     dependence_floor,
+    disentangle,
+    entry_for,
     measure_dependence,
     standardise,
 )

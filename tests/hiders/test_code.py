@@ -7,8 +7,8 @@ from sklearn.metrics import balanced_accuracy_score
 from synthetic import attribute, best_lookup_advantage, labelled_vectors
 
 from attrveil import CodeHider
-from attrveil.advice.forecast import ceiling
-from attrveil.hiders.code.boosting import read_forest
+from attrveil.hiders.code.crossfit import read_forest
+from attrveil.selection.forecast import ceiling
 from attrveil.stages.codebook import Codebook
 from attrveil.stages.forest import MAX_LEAVES
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from attrveil.workflows.workspace import open_workspace
+from attrveil.api.workspace import open_workspace
 
 
 def census(n, columns, values, seed=0):

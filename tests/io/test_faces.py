@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from attrveil.api.forecasting import certifying_share
+from attrveil.api.workspace import FOR_AUDIT, open_workspace
 from attrveil.core.errors import InputError
 from attrveil.io.images import read_face_folder
-from attrveil.workflows.forecasting import certifying_share
-from attrveil.workflows.workspace import FOR_AUDIT, open_workspace
 
 ATTRIBUTES = "3\r\nMale Smiling \r\n1.jpg -1  1\r\n2.jpg  1  1\r\n3.jpg  1 -1\r\n"
 IDENTITIES = "3.jpg 9\r\n1.jpg 7\r\n2.jpg 8\r\n"

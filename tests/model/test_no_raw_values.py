@@ -5,7 +5,7 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from attrveil.core.dataset import Inputs
-from attrveil.hiders.code.boosting import read_forest
+from attrveil.hiders.code.crossfit import read_forest
 from attrveil.inputs.features import Batch, Standardiser, centre_and_scale
 from attrveil.inputs.table import TableEncoder
 from attrveil.model.shift import Profile

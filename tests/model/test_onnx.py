@@ -15,7 +15,7 @@ from torch import nn
 from attrveil.core.dataset import Inputs
 from attrveil.core.errors import InputError
 from attrveil.hiders.adversarial import AdversarialHider
-from attrveil.hiders.code.boosting import read_forest
+from attrveil.hiders.code.crossfit import read_forest
 from attrveil.hiders.embedding import EmbeddingHider
 from attrveil.hiders.linear import LinearHider
 from attrveil.inputs.backbone import Backbone

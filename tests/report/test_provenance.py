@@ -9,9 +9,9 @@ import pytest
 from synthetic import table
 
 import attrveil
+from attrveil.api.result import describe_run
 from attrveil.core.dataset import content_digest
 from attrveil.inputs.source import load_dataset
-from attrveil.workflows.result import describe_run
 
 MODEL = Path(__file__).parents[1] / "model" / "format_1" / "linear"
 

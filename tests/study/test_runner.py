@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 import torch
 
+from attrveil.api.fit import fit
+from attrveil.api.sweep import measures, sweep
 from attrveil.auditing.trainer import Trainer
 from attrveil.core.errors import InputError
 from attrveil.core.runtime import listening
@@ -18,8 +20,6 @@ from attrveil.study import trial
 from attrveil.study.grid import expand, read_pairs
 from attrveil.study.runner import run_study
 from attrveil.study.spec import read_spec
-from attrveil.workflows.fit import fit
-from attrveil.workflows.sweep import measures, sweep
 
 ONE_JOB = [("[0, 0.64]", "[0.64]"), ("[0, 1]", "[1]")]
 

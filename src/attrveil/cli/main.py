@@ -6,7 +6,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 import attrveil
-from attrveil.cli.commands import fit, release, research
+from attrveil.cli import fit, release, research
 from attrveil.cli.console import escape_unprintable, say
 from attrveil.core.runtime import set_thread_defaults
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
+from attrveil.api.options import OPTIONS, Kind, Option, Options, Request
 from attrveil.core.errors import InputError
 from attrveil.io.options import SourceOptions
-from attrveil.workflows.options import OPTIONS, Kind, Option, Options, Request
 
 # What Typer collects for each kind of option. A list may repeat.
 _TYPES: dict[Kind, Any] = {

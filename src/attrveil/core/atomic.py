@@ -11,8 +11,8 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,21 +70,42 @@ def check_folder_target(path: Path, overwrite: bool, inputs: Arguments | None = 
 
 
 @contextmanager
-def atomic_file(path: Path, overwrite: bool = False, private: bool = False) -> Iterator[Path]:
-    """Yield a draft path of the same name; it becomes `path` if the block succeeds.
-
-    A `private` file is readable by its owner alone, whatever it replaces.
-    """
+def atomic_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a draft path of the same name; it becomes `path` if the block succeeds."""
     check_file_target(path, overwrite)
     real = path.resolve()  # a link stays a link
     with _drafts(real.parent) as drafts:
         yield (draft := drafts / path.name)
         _check_file(path, overwrite, {}, draft)
         _finish(draft, real)
-        if private:
-            draft.chmod(0o600)
         real.parent.mkdir(parents=True, exist_ok=True)
         draft.replace(real)
+
+
+@contextmanager
+def atomic_files(
+    paths: Sequence[Path], overwrite: bool = False, private: Collection[Path] = ()
+) -> Iterator[list[Path]]:
+    """Yield a draft for each path. They appear in this order once all are written, or none does.
+
+    The old files go first, so that a kill never leaves a new file beside an old one. A `private`
+    file is readable by its owner alone, whatever it replaces.
+    """
+    check_file_targets(paths, overwrite)
+    reals = [each.resolve() for each in paths]
+    with ExitStack() as stack:
+        folders = [stack.enter_context(_drafts(each.parent)) for each in reals]
+        drafts = [folder / path.name for folder, path in zip(folders, paths, strict=True)]
+        yield drafts
+        for path, real, draft in zip(paths, reals, drafts, strict=True):
+            _check_file(path, overwrite, {}, draft)
+            _finish(draft, real)
+            if path in private:
+                draft.chmod(0o600)
+            real.parent.mkdir(parents=True, exist_ok=True)
+        moves = list(zip(drafts, reals, strict=True))
+        away = [(real, draft.with_name(f"old-{draft.name}")) for draft, real in reversed(moves)]
+        _rename_all([each for each in away if each[0].exists()] + moves)
 
 
 @contextmanager

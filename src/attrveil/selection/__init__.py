@@ -1,1 +1,4 @@
-"""Choose a hider's knob: by attacks on validation rows, or by calibration on test rows."""
+"""Choose a hider's knob: by attacks on validation rows, or by calibration on test rows.
+
+The forecast and the diagnosis say beforehand what a budget will cost.
+"""

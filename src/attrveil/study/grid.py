@@ -15,6 +15,8 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from attrveil.api.options import MODEL_TERMS, OPTIONS, Options, Request
+from attrveil.api.workspace import open_workspace
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.problem import AuditSettings
 from attrveil.core.dataset import Dataset, Inputs, input_digests
@@ -24,8 +26,6 @@ from attrveil.inputs.backbone import BackboneOptions, choose_backbone
 from attrveil.inputs.kinds import featurise
 from attrveil.study.spec import DataSpec, HiderOptions, Ratio, Spec
 from attrveil.study.store import TRIAL_FORMAT
-from attrveil.workflows.options import MODEL_TERMS, OPTIONS, Options, Request
-from attrveil.workflows.workspace import open_workspace
 
 _ALWAYS_HASHED = "budget_covers_pooling"  # the keys of format 1 hold it, set or not
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from attrveil.api.result import Result
 from attrveil.core.atomic import RESULT_FILE, atomic_file, check_file_target
 from attrveil.core.runtime import progress
 from attrveil.io.sink import write_rows
@@ -18,7 +19,6 @@ from attrveil.study.grid import Trial, expand, read_pairs
 from attrveil.study.spec import read_spec
 from attrveil.study.store import Outcome, Store
 from attrveil.study.trial import Job, run_job, versions
-from attrveil.workflows.result import Result
 
 _MOST_WARNINGS = 20
 

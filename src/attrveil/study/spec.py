@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from attrveil.api.options import OPTIONS, Kind, Place, Request, one_of, value_of
+from attrveil.api.selecting import choose_method
 from attrveil.core import limits
 from attrveil.core.errors import InputError, unknown_name
 from attrveil.hiders.registry import HIDERS
 from attrveil.io.opening import ADULT_PATH
 from attrveil.io.options import as_names
-from attrveil.workflows.options import OPTIONS, Kind, Place, Request, one_of, value_of
-from attrveil.workflows.selecting import choose_method
 
 PROTOCOLS = ("strict", "paper", "paper_then_strict")
 NATURAL = "natural"

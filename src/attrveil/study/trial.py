@@ -13,6 +13,11 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from attrveil.api.fit import Usefulness, fit_in
+from attrveil.api.fitting import Fitting, Selected, impose
+from attrveil.api.selecting import build_hider
+from attrveil.api.sweep import measures
+from attrveil.api.workspace import FOR_AUDIT, Workspace
 from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.findings import Findings, View
 from attrveil.core.dataset import Inputs, cell_counts, combine
@@ -28,12 +33,6 @@ from attrveil.inputs.features import Pixels
 from attrveil.nn.device import resolve_device
 from attrveil.study.grid import Labels, TrialConfig
 from attrveil.study.store import Outcome
-from attrveil.workflows.fit import fit_in
-from attrveil.workflows.fit_result import Usefulness
-from attrveil.workflows.fitting import Fitting, Selected, impose
-from attrveil.workflows.selecting import build_hider
-from attrveil.workflows.sweep import measures
-from attrveil.workflows.workspace import FOR_AUDIT, Workspace
 
 _SEEN_ROWS = Doubt(
     "These attackers learnt from rows that the encoder was fitted on. What they find is real, but "

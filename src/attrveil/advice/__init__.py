@@ -1,1 +1,0 @@
-"""What to expect and which setting to take."""

@@ -1,0 +1,421 @@
+"""Judge a representation: another tool's, a saved model's, or the inputs as they are.
+
+`attack` is the same for plain arrays. A saved model is audited on the terms that it was fitted on.
+What other tools release is first made an array that the attackers can read.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+
+from attrveil.api.options import MODEL_TERMS, Budget, Options, budgets_by_name, source_options
+from attrveil.api.result import Result, Run
+from attrveil.api.workspace import FOR_AUDIT, Workspace, open_workspace
+from attrveil.auditing.doubts import Doubt
+from attrveil.auditing.findings import Findings
+from attrveil.auditing.verdict import holds
+from attrveil.core.cells import (
+    find_model_columns,
+    is_categorical,
+    listed,
+    read_numbers,
+    typed_texts,
+)
+from attrveil.core.dataset import Dataset, Inputs
+from attrveil.core.errors import InputError
+from attrveil.core.runtime import without_spinning
+from attrveil.inputs.labels import label_columns
+from attrveil.inputs.origin import open_origin, read_released
+from attrveil.inputs.table import TableEncoder
+from attrveil.io.opening import align_rows
+from attrveil.io.options import Names, as_names
+from attrveil.model.model import Model, load, row_digests
+
+_FITTED_ELSEWHERE = (
+    "If the other tool was fitted on these rows, it may leak more on new ones. Audit on new rows, "
+    "or mark its own as train with --split."
+)
+
+_ESTIMATOR_METHODS = ("transform", "predict_proba", "decision_function", "predict")
+_FEW_SPELLINGS = 32
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AuditResult(Findings, Result):
+    command: ClassVar[str] = "audit"
+
+    budgets: dict[str, float]
+    run: Run
+
+    @property
+    def holds(self) -> bool:
+        """Whether a budget was set and is shown to be met."""
+        return holds(self.verdict)
+
+    def __repr__(self) -> str:
+        view = self.judged
+        figures = ", ".join(
+            f"{name}={value:.3f}"
+            for name, value in (("advantage", view.advantage), ("utility", view.utility))
+            if value
+        )
+        return f"{type(self).__name__}(verdict={self.verdict!r}, {figures})"
+
+
+@without_spinning("blas")
+def audit(
+    data: Any,
+    *,
+    hide: Names | None = None,
+    keep: Names | None = None,
+    released: Any = None,
+    model: Any = None,
+    max_advantage: Budget | None = None,
+    carry: Names | None = None,
+    side_information: Any = None,
+    **options: Unpack[Options],
+) -> AuditResult:
+    """Train fresh attackers and report what they infer.
+
+    `released` is an array or a table, or its file, aligned with the rows. `model` is a saved
+    model, which brings its own attributes, view and budget as defaults, or any fitted transformer
+    or pipeline. With neither, the inputs are judged as they are. The `carry` columns go out beside
+    the release, and count as part of it. `side_information` is what a recipient has anyway, row by
+    row; what it reveals with the release is shown beside the verdict.
+    """
+    if released is not None and model is not None:
+        raise InputError("--released and --model each name what to judge. Give only one of them.")
+    if released is None and model is None and (carry or side_information is not None):
+        raise InputError("--carry and side information go with --released or --model.")
+    arguments = {"released": released, "model": model, "max_advantage": max_advantage}
+    if isinstance(model, str | PathLike):
+        model = load(model, device=options.get("device") or "auto")
+    notes: list[str] = []
+
+    def read(values: Any, rows: Dataset) -> Inputs:
+        found, warnings = read_released(values, data, rows.n_source_rows, source_options(options))
+        notes.extend(warnings)
+        return found if len(found) == len(rows) else found.take(rows.source_rows)
+
+    doubts: list[Doubt] = []
+    if isinstance(model, Model):
+        workspace = with_model_features(open_gate(data, model, keep, hide, carry, options), model)
+        max_advantage = model_budgets(model, workspace) if max_advantage is None else max_advantage
+        values, doubts, notes[:] = apply_model(workspace, model)
+        release: Inputs | None = Inputs("vectors", values)
+    elif model is not None:
+        workspace, release = apply_estimator(data, model, keep, hide, carry, options)
+    elif released is not None:
+        reader = partial(read, released)
+        workspace = open_workspace(data, keep, hide, options, carry=carry, release=reader)
+        release = reader(workspace.data)
+    else:
+        workspace, release = open_workspace(data, keep, hide, options), None
+    workspace = replace(workspace, for_attack=True)
+    budgets = budgets_by_name(max_advantage, [each.name for each in workspace.data.hide])
+    if release is None:
+        findings = _audit_inputs(workspace, budgets)
+    else:
+        side = None if side_information is None else read(side_information, workspace.data)
+        findings = _audit_release(workspace, release, side, budgets, doubts)
+    if release is not None and not isinstance(model, Model) and workspace.data.is_test is None:
+        findings = replace(findings, not_covered=(*findings.not_covered, _FITTED_ELSEWHERE))
+    findings = findings.warned(*dict.fromkeys(notes), *workspace.warnings)
+    run = workspace.run({**arguments, "carry": as_names(carry) or None})
+    return AuditResult(**vars(findings), budgets=budgets, run=run)
+
+
+def _audit_inputs(workspace: Workspace, budgets: Mapping[str, float]) -> Findings:
+    featuriser, values = workspace.featurised
+    kind, doubts = workspace.inputs.kind, []
+    if kind == "vectors":
+        values = workspace.inputs.values  # with every digit
+    elif kind != "table":
+        reason = f"The attackers read the {kind} through one network, and another may find more."
+        doubts.append(
+            Doubt(reason, "Release features or a model's output instead, and audit those.")
+        )
+    unread = list(featuriser.ignored)
+    if isinstance(featuriser, TableEncoder):
+        unread += featuriser.blurred(values)
+    doubts += unread_columns(unread, "Leave it out of the release, and name it in --drop.")
+    # A certificate would speak of the features, and not of the inputs behind them.
+    exact = kind == "vectors" and workspace.settings.certifiable
+    auditor = workspace.auditor(workspace.split(FOR_AUDIT), certifiable=exact)
+    return auditor.audit_inputs(values, budgets, [*workspace.doubts, *doubts])
+
+
+def _audit_release(
+    workspace: Workspace,
+    release: Inputs,
+    side: Inputs | None,
+    budgets: Mapping[str, float],
+    seen: list[Doubt],
+) -> Findings:
+    """`seen` are doubts that the rows are new to the model."""
+    data, split = workspace.data, workspace.split(FOR_AUDIT)
+    values, unread = as_numbers(release, split.train)
+    if data.carried:
+        extra, also_unread = as_numbers(data.carried, split.train)
+        values, unread = np.hstack([values, extra]), unread + also_unread
+    doubts = unread_columns(unread, "Leave it out of the release, or use random numbers.")
+    auditor = workspace.auditor(split, certifiable=workspace.settings.certifiable and not seen)
+    findings = auditor.audit(
+        values,
+        budgets,
+        [*workspace.doubts, *seen, *doubts],
+        side_information=as_numbers(side, split.train)[0] if side else None,
+    )
+    if data.inputs is None:
+        return findings.warned(
+            "There are no inputs to compare with, so utility and leakage are undefined."
+        )
+    if data.inputs.kind in ("table", "vectors") and np.array_equal(data.inputs.values, values):
+        return findings.warned("The release is identical to the inputs: nothing was hidden.")
+    return findings
+
+
+def attack(
+    released: Any,
+    private: Any,
+    *,
+    y: Any = None,
+    inputs: Any = None,
+    groups: Any = None,
+    side_information: Any = None,
+    max_advantage: Budget | None = None,
+    **options: Unpack[Options],
+) -> AuditResult:
+    """Train fresh attackers to infer `private` from `released`, and report as `audit` does.
+
+    Each argument has one entry for each released row. `y` is what the release should keep,
+    `inputs` are the features that it was made from, and `groups` say whose each row is.
+    """
+    private, y, groups, released, inputs, side_information = align_rows(
+        {
+            "private": private,
+            "y": y,
+            "groups": groups,
+            "released": released,
+            "inputs": inputs,
+            "side_information": side_information,
+        }
+    )
+    roles = {"private": private, "y": y, "groups": groups}
+    columns = {
+        role: label_columns(values, role) if values is not None or role == "private" else []
+        for role, values in roles.items()
+    }
+    table = {
+        name: each.reset_index(drop=True) for found in columns.values() for name, each in found
+    }
+    if len(table) < sum(map(len, columns.values())):
+        raise InputError("Two of private, y and groups have a column of the same name. Rename one.")
+    if len({len(each) for each in table.values()}) > 1 or len(columns["groups"]) > 1:
+        raise InputError(
+            "private, y and groups need one entry for each row, and groups one column."
+        )
+    hide, keep, group = ([name for name, _ in columns[role]] for role in roles)
+    given: Any = {"features": _by_position(inputs), "group": next(iter(group), None), **options}
+    return audit(
+        pd.DataFrame(table),
+        hide=hide,
+        keep=keep,
+        released=_by_position(released),
+        side_information=_by_position(side_information),
+        max_advantage=max_advantage,
+        **given,
+    )
+
+
+def _by_position(values: Any) -> Any:
+    return values.reset_index(drop=True) if isinstance(values, pd.Series | pd.DataFrame) else values
+
+
+def open_gate(
+    data: Any,
+    model: Model,
+    keep: Names | None,
+    hide: Names | None,
+    carry: Names | None,
+    options: Options,
+) -> Workspace:
+    """Whatever the user leaves out defaults to the model's own."""
+    about = model.about
+    hide = as_names(hide) or about.hide
+    origin = open_origin(data, source_options(options), False, hide, about.reading)
+    present = {_folded(name) for name in origin.table.columns}
+    # A leak can be checked on rows that lack the kept label.
+    keep = as_names(keep) or [
+        name for name in about.keep if _folded(name) in present - set(map(_folded, hide))
+    ]
+    merged: Any = {"view": about.view, "metric": about.metric}
+    if about.input_kind == "text":
+        merged["text"] = about.input_column
+    if about.group_column and _folded(about.group_column) in present:
+        merged["group"] = about.group_column
+    merged |= {name: value for name, value in options.items() if value is not None}
+    for term in MODEL_TERMS:
+        merged[term] = getattr(about, term) or merged.get(term, False)
+    merged.setdefault("unknown", [n for n in about.unknown if _folded(n) in map(_folded, hide)])
+    if isinstance(bins := merged.get("bins", {}), Mapping):
+        wanted = set(map(_folded, [*keep, *hide])) - set(map(_folded, bins))
+        saved = {
+            name: edges or 0 for name, edges in about.bin_edges.items() if _folded(name) in wanted
+        }
+        merged["bins"] = {**saved, **bins}
+    if known := [n for n in model.known.names if n not in hide] if model.known else []:
+        merged["expose"] = [*as_names(merged.get("expose")), *known]
+    workspace = open_workspace(
+        data, keep, hide, merged, model.featuriser.columns, reading=about.reading, carry=carry
+    )
+    if about.group_column and not merged.get("group") and origin.group is None:
+        reason = (
+            f"The model was fitted with rows grouped by '{about.group_column}', which this table "
+            "lacks, so its rows may not be independent."
+        )
+        doubts = (*workspace.doubts, Doubt(reason, "Say whose rows are whose with --group."))
+        return replace(workspace.with_settings(certifiable=False), doubts=doubts)
+    return workspace
+
+
+def model_budgets(model: Model, workspace: Workspace) -> dict[str, float] | None:
+    """An attribute that the model was not asked to hide is held to its loosest budget."""
+    saved = {_folded(name): budget for name, budget in model.about.budgets.items()}
+    if not saved:
+        return None
+    return {a.name: saved.get(_folded(a.name), max(saved.values())) for a in workspace.data.hide}
+
+
+def with_model_features(workspace: Workspace, model: Model) -> Workspace:
+    """The baselines then read the same features as the model does."""
+    inputs = workspace.inputs
+    if inputs.kind != model.about.input_kind:
+        raise InputError(
+            f"The model was fitted on {model.about.input_kind} input, but this is {inputs.kind} "
+            "input. Name the inputs as for `fit`, with --features, --text or --images."
+        )
+    return workspace.with_features(model.featuriser, model.featuriser.apply(inputs))
+
+
+def apply_model(workspace: Workspace, model: Model) -> tuple[np.ndarray, list[Doubt], list[str]]:
+    """Its release of these rows, doubts that they are new to it, and warnings."""
+    data, x = workspace.data, workspace.x
+    digests = row_digests(workspace.inputs, x)
+    release = model.from_features(x, (*data.hide, *data.expose))
+    if share := model.sketch.overlap(digests[workspace.split(FOR_AUDIT).test]):
+        reason = (
+            f"About {share:.0%} of the scored rows were used for fitting this model, so they "
+            "cannot show how it treats new rows."
+        )
+        return release, [Doubt(reason, "Audit on newly labelled rows.")], []
+    if share := model.sketch.overlap(digests):
+        warning = (
+            f"About {share:.0%} of these rows were used for fitting this model. The scored rows "
+            "show no sign of it, but a drift check needs new rows."
+        )
+        return release, [], [warning]
+    return release, [], []
+
+
+def _folded(name: object) -> str:
+    return " ".join(str(name).split()).casefold()
+
+
+def as_numbers(released: Inputs, train: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Rows that differ in any way still differ. Also the columns that could not be read in full."""
+    if released.kind != "table":
+        return released.values.reshape(len(released), -1), []
+    parts: list[np.ndarray] = []
+    unread = []
+    for name, column in released.values.items():
+        numbers, words = read_numbers(column)
+        known = np.isfinite(numbers)
+        if not (words.any() or is_categorical(column)):
+            parts += [numbers] if known.all() else [np.where(known, numbers, 0), known]
+            continue
+        # A featuriser merges spellings, which could hide a leak.
+        places, spellings = typed_texts(column)
+        if len(spellings) <= _FEW_SPELLINGS:
+            parts.append(places[:, None] == np.arange(len(spellings)))
+            continue
+        parts.append(np.argsort(np.argsort(spellings))[places])
+        alone = replace(released, values=column.to_frame())
+        try:
+            encoder = TableEncoder.fit(alone.take(train), for_attack=True)
+            parts.append(encoder.apply(alone))
+        except InputError:
+            unread.append(str(name))
+        else:
+            unread += encoder.blurred(parts[-1])
+    return np.column_stack(parts).astype(np.float64, copy=False), unread
+
+
+def unread_columns(names: Sequence[str], remedy: str) -> list[Doubt]:
+    reason = (
+        f"The attackers could not read {listed(names)} in full, which may give the secret away."
+    )
+    return [Doubt(reason, remedy)] if names else []
+
+
+def apply_estimator(
+    data: Any,
+    estimator: Any,
+    keep: Names | None,
+    hide: Names | None,
+    carry: Names | None,
+    options: Options,
+) -> tuple[Workspace, Inputs]:
+    """It is given the columns that it was fitted on, the hidden ones too if they are among them."""
+    method = next((name for name in _ESTIMATOR_METHODS if hasattr(estimator, name)), None)
+    if method is None:
+        raise InputError(
+            f"A {type(estimator).__name__} is no model. Give a saved model's folder, or a fitted "
+            "object with a `transform` or `predict` method."
+        )
+    features, carried = options.get("features"), as_names(carry)
+    from_table = features is None and options.get("text") is None
+    needed = as_names(getattr(estimator, "feature_names_in_", None)) if from_table else []
+    workspace = open_workspace(data, keep, hide, options, carry=[*needed, *carried])
+    rows = workspace.data
+    table = rows.carried.values if rows.carried else pd.DataFrame()
+    inputs = table.iloc[:, : len(needed)] if needed else workspace.inputs.values
+    if isinstance(features, pd.DataFrame):
+        inputs = align_rows({"the data": data, "the features": features})[1]
+    elif isinstance(inputs, pd.DataFrame):
+        own_types = isinstance(data, pd.DataFrame) and set(inputs) <= set(data)
+        inputs = data[list(inputs)] if own_types else _as_pandas_reads(inputs)
+    output = _output(estimator, method, inputs)
+    extra = Inputs("table", table[find_model_columns(carried, table)]) if carried else None
+    workspace = replace(workspace, data=replace(rows, carried=extra))
+    return workspace, read_released(output, output, len(rows), {})[0]
+
+
+def _output(estimator: Any, method: str, inputs: Any) -> Any:
+    try:
+        output = getattr(estimator, method)(inputs)
+    except NotFittedError as error:
+        raise InputError("The model is not fitted. Fit it first, on other rows.") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The model's `{method}` failed on these rows: {error}. Give the inputs as it was "
+            "fitted on them, or apply it yourself and pass the output as `released`."
+        ) from error
+    has_words = isinstance(output, np.ndarray) and output.dtype.kind in "OSU"
+    return pd.DataFrame(output.reshape(len(output), -1)) if has_words else output
+
+
+def _as_pandas_reads(table: pd.DataFrame) -> pd.DataFrame:
+    """A file's cells are read as text here, but another library expects numbers as numbers."""
+    columns = {}
+    for name, column in table.items():
+        numbers, words = read_numbers(column)
+        texts = column.astype(object).str.strip() if words.any() else None
+        columns[name] = numbers if texts is None else texts.where(texts != "").to_numpy()
+    return pd.DataFrame(columns)

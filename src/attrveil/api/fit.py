@@ -1,0 +1,336 @@
+"""`fit`: choose a hider, select a release from its family, audit it, and assemble the model."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+from torch import nn
+
+from attrveil.api.audit import AuditResult
+from attrveil.api.fitting import Audited, Fitting
+from attrveil.api.forecasting import label_ceiling
+from attrveil.api.options import MODEL_TERMS, Budget, Options, Request
+from attrveil.api.selecting import build_hider, choose_method, knob_name, select
+from attrveil.api.workspace import Workspace, open_workspace
+from attrveil.auditing import usefulness
+from attrveil.auditing.findings import Findings, Verdict
+from attrveil.core.atomic import check_folder_target
+from attrveil.core.cells import find_model_columns
+from attrveil.core.records import NOT_IN_JSON, Estimate
+from attrveil.core.runtime import cache_folder, without_spinning
+from attrveil.hiders.base import Output
+from attrveil.io.options import Names, SourceOptions, as_names
+from attrveil.model.model import Model
+from attrveil.model.parts import About
+from attrveil.report.verdict import cost_of_budget
+from attrveil.selection.choice import Calibration, Choice, Coarseness, FrontierPoint
+from attrveil.selection.diagnosis import Advice, Preference
+from attrveil.selection.forecast import CeilingPoint, ForecastPoint, Price
+
+
+@dataclass(frozen=True)
+class Usefulness:
+    """The parts that suit the output are filled. A `raw` one is the same model, hiding nothing."""
+
+    score: usefulness.ScoreUsefulness | None = None
+    raw_score: usefulness.ScoreUsefulness | None = None
+    amount: usefulness.AmountUsefulness | None = None
+    raw_amount: usefulness.AmountUsefulness | None = None
+    vector: usefulness.VectorUsefulness | None = None
+    columns: tuple[usefulness.ColumnUsefulness, ...] = ()
+
+
+def usefulness_of(fitting: Fitting, audited: Audited) -> Usefulness | None:
+    """A label has none of its own: the audit's accuracy says it all."""
+    measured = {"score": _of_scores, "vector": _of_vectors}.get(fitting.hider.output)
+    return measured(fitting, audited) if measured else None
+
+
+def _of_scores(fitting: Fitting, audited: Audited) -> Usefulness | None:
+    data, test = fitting.workspace.data, fitting.auditor.split.test
+    if len(data.keep) != 1:
+        return None
+    if (raw := audited.side_information) is None:
+        raw = fitting.raw_scores(audited.selected.family)
+    kept, groups = data.keep[0].take(test), None if data.groups is None else data.groups[test]
+    both = [each[test].squeeze() for each in (audited.release, raw)]
+    if kept.amounts is not None:
+        amount, raw_amount = (
+            usefulness.amount_usefulness(each, kept.amounts, groups) for each in both
+        )
+        return Usefulness(amount=amount, raw_amount=raw_amount)
+    score, raw_score = (usefulness.score_usefulness(each, kept.codes, groups) for each in both)
+    return Usefulness(score, raw_score)
+
+
+def _of_vectors(fitting: Fitting, audited: Audited) -> Usefulness | None:
+    workspace, split, release = fitting.workspace, fitting.auditor.split, audited.release
+    named = {each.name: each for each in workspace.data.expose}
+    columns = [named[each] for each in find_model_columns(fitting.request.useful_for or (), named)]
+    if workspace.x.ndim > 2:  # distances between raw pixels or windows mean little
+        return None
+    x = workspace.inputs.values if workspace.inputs.kind == "vectors" else workspace.x
+    rows, groups, seed = (split.train, split.test), workspace.data.groups, workspace.settings.seed
+    found = [
+        usefulness.column_usefulness(
+            each.name,
+            each.codes if each.amounts is None else each.amounts,
+            x,
+            release,
+            *rows,
+            groups,
+            seed=seed,
+        )
+        for each in columns
+    ]
+    return Usefulness(
+        vector=usefulness.vector_usefulness(x, release, *rows, groups, seed),
+        columns=tuple(filter(None, found)),
+    )
+
+
+@dataclass(frozen=True)
+class FurtherBudget:
+    """A release for another budget, certified under the same 95%."""
+
+    budget: float
+    verdict: Verdict | None
+    utility: Estimate | None
+    folder: str  # inside the saved one
+    result: "FitResult" = field(metadata=NOT_IN_JSON)
+
+    @classmethod
+    def of(cls, result: "FitResult") -> "FurtherBudget":
+        budget = max(result.budgets.values())
+        return cls(budget, result.verdict, result.judged.utility, f"budget-{budget:g}", result)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class FitResult(AuditResult):
+    command: ClassVar[str] = "fit"
+
+    method: str
+    reason: str
+    good_for: str
+    setting_name: str
+    setting: float
+    advice: Advice | None  # if lambda came from the paper's rule
+    outputs: tuple[str, ...]
+    details: dict[str, Any]
+    frontier: tuple[FrontierPoint, ...]  # the settings that were measured
+    forecast: tuple[ForecastPoint, ...]  # what a label should reach
+    ceiling: tuple[CeilingPoint, ...]
+    model: Model = field(metadata=NOT_IN_JSON)
+    output: Output = "vector"
+    hidden_known: bool = False
+    usefulness: Usefulness | None = None
+    price: Price | None = None
+    calibration: Calibration | None = None
+    coarseness: Coarseness | None = None
+    also_certified: tuple[FurtherBudget, ...] = ()
+
+    def transform(self, data: Any, **source: Unpack[SourceOptions]) -> np.ndarray:
+        return self.model.transform(data, **source)
+
+    def _write_into(self, folder: Path) -> None:
+        super()._write_into(folder)
+        self.model.write_into(folder)
+        for each in self.also_certified:
+            (folder / each.folder).mkdir()
+            each.result._write_into(folder / each.folder)
+
+
+def frontier_of(choice: Choice, findings: Findings) -> tuple[FrontierPoint, ...]:
+    """A calibrated fit measures only the release that it chose, and does so on the test rows."""
+    view = findings.judged
+    if choice.calibration is None or view.advantage is None:
+        return choice.frontier
+    return (FrontierPoint(choice.candidate.setting, view.advantage, view.target_accuracy, True),)
+
+
+def with_its_cost(result: FitResult) -> FitResult:
+    """Say first, and with what would mend it, when the budget has left little of the release."""
+    warnings, steps = cost_of_budget(result.to_dict())
+    price, utility = result.price, result.judged.utility
+    if price and (advice := price.to_keep_more(utility.value if utility else 0.0)):
+        steps.append(advice)
+    return replace(
+        result, warnings=(*warnings, *result.warnings), next_steps=(*result.next_steps, *steps)
+    )
+
+
+@without_spinning("blas")
+def fit(
+    data: Any,
+    *,
+    hide: Names,
+    keep: Names | None = None,
+    method: str = "auto",
+    output: str | None = None,
+    max_advantage: Budget | None = None,
+    also_certify: Sequence[float] | None = None,
+    hidden_known: bool = False,
+    useful_for: Names | None = None,
+    privacy_weight: float | None = None,
+    dim: int | None = None,
+    prefer: Preference = "privacy",
+    encoder: nn.Module | None = None,
+    impose_sr: float | None = None,
+    cell_ratio: Sequence[float] | None = None,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> FitResult:
+    """Keep `keep` and hide `hide`. Check the result's `verdict` before releasing anything.
+
+    `output` is "label", "score" or "vector". `max_advantage` is one budget, or one for each hidden
+    attribute by name; `also_certify` lists further budgets under the same 95%. With
+    `hidden_known`, the model reads the hidden columns too. `privacy_weight` is the paper's lambda.
+    With `out`, the model, the JSON and the report are saved there.
+    """
+    request = Request(
+        method=method,
+        max_advantage=max_advantage,
+        privacy_weight=privacy_weight,
+        dim=dim,
+        prefer=prefer,
+        encoder=encoder,
+        impose_sr=impose_sr,
+        cell_ratio=cell_ratio,
+        output=output,
+        hidden_known=hidden_known,
+        also_certify=also_certify,
+        useful_for=as_names(useful_for) or None,
+    )
+    choose_method(request, bool(as_names(keep)), options.get("protocol"))  # refuses before reading
+    if out is not None:
+        check_folder_target(Path(out), overwrite, {"data": data, **options})
+    if request.useful_for:
+        options["expose"] = [
+            *dict.fromkeys([*as_names(options.get("expose")), *request.useful_for])
+        ]
+    result = fit_in(open_workspace(data, keep, hide, options), request)
+    if result.calibration:
+        budgets = [max(result.budgets.values()), *(each.budget for each in result.also_certified)]
+        settings = (options.get("seed") or 0, result.method, result.view, hidden_known)
+        digest = result.run.digests["data"]
+        result = result.warned(*refit_warnings(digest, result.budgets, budgets, settings))
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result
+
+
+def fit_in(workspace: Workspace, request: Request, with_forecast: bool = True) -> FitResult:
+    """The whole of a fit, on rows that are already read."""
+    method, reason = choose_method(request, bool(workspace.data.keep), workspace.settings.protocol)
+    hider = build_hider(method, request, workspace)
+    fitting, selected = select(hider, request, workspace, with_forecast)
+    first, *others = (_result(fitting, fitting.audit(each), reason) for each in selected)
+    return replace(first, also_certified=tuple(map(FurtherBudget.of, others)))
+
+
+def _result(fitting: Fitting, audited: Audited, reason: str) -> FitResult:
+    hider, request, workspace = fitting.hider, fitting.request, fitting.workspace
+    selected, learnt = audited.selected, fitting.learnt
+    choice, candidate, budgets = selected.choice, selected.choice.candidate, dict(selected.budgets)
+    findings = audited.findings.warned(*workspace.warnings)
+    resampled = request.impose_sr is not None or request.cell_ratio is not None
+    if resampled and (choice.frontier or choice.calibration):
+        findings = findings.warned(
+            "The hider learnt from resampled rows, but the budget is judged on the data's own mix."
+        )
+    model = Model.assemble(
+        _about(workspace, hider.name, budgets, findings.verdict, candidate.release.outputs),
+        workspace.featurised[0],
+        learnt.encoder,
+        candidate.release,
+        known=learnt.known,
+        inputs=workspace.inputs,
+        features=workspace.x,
+        split=fitting.auditor.split,
+        groups=workspace.data.groups,
+    )
+    result = FitResult(
+        **vars(findings),
+        budgets=budgets,
+        run=workspace.run(vars(request)).with_digest("model", model),
+        method=hider.name,
+        reason=reason,
+        good_for=hider.good_for,
+        setting_name=knob_name(hider),
+        setting=candidate.setting,
+        advice=selected.advice,
+        outputs=candidate.release.outputs,
+        details=candidate.details,
+        frontier=frontier_of(choice, findings),
+        forecast=selected.forecast,
+        ceiling=label_ceiling(workspace),
+        model=model,
+        output=hider.output,
+        hidden_known=request.hidden_known,
+        usefulness=usefulness_of(fitting, audited),
+        price=selected.price,
+        calibration=choice.calibration,
+        coarseness=choice.coarseness,
+    )
+    return with_its_cost(result)
+
+
+def _about(
+    workspace: Workspace,
+    method: str,
+    budgets: Mapping[str, float],
+    verdict: Verdict | None,
+    outputs: Sequence[str],
+) -> About:
+    data, settings = workspace.data, workspace.settings
+    return About(
+        method=method,
+        input_kind=workspace.inputs.kind,
+        input_column=workspace.inputs.column,
+        keep=[each.name for each in data.keep],
+        hide=[each.name for each in data.hide],
+        bin_edges={a.name: list(a.bin_edges) for a in (*data.keep, *data.hide)},
+        group_column=workspace.options.get("group") if settings.groups_are_people else None,
+        budgets=dict(budgets),
+        view=settings.view,
+        metric=settings.metric,
+        verdict=verdict,
+        outputs=list(outputs),
+        version=version("attrveil"),
+        reading=data.reading,
+        unknown=list(as_names(workspace.options.get("unknown"))),
+        **{name: getattr(settings, name) for name in MODEL_TERMS},
+    )
+
+
+def refit_warnings(
+    data_digest: str, hidden: Iterable[str], budgets: Iterable[float], settings: Sequence[object]
+) -> list[str]:
+    """Record this fit, as an empty file for each budget, in a folder named by a digest."""
+    mine = {f"{each:g} {_digest(settings)}" for each in budgets}
+    earlier: set[str] = set()
+    with contextlib.suppress(OSError):  # a fit does not need a cache that can be written
+        folder = cache_folder("budgets") / _digest([data_digest, *sorted(hidden)])
+        folder.mkdir(exist_ok=True)
+        earlier = {each.name.split()[0] for each in folder.iterdir() if each.name not in mine}
+        for name in mine:
+            (folder / name).touch()
+    if not earlier:
+        return []
+    return [
+        "These rows were also fitted with other settings, at a budget of "
+        f"{', '.join(sorted(earlier))}. Each fit has a 5% chance of its own to be wrong, so "
+        "picking among them weakens the 95%. To compare budgets under one 95%, pass them to "
+        "--also-certify."
+    ]
+
+
+def _digest(parts: Iterable[object]) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:32]

@@ -1,0 +1,282 @@
+"""A bias check of a whole data set: every pair of attributes, and what follows from their FR.
+
+`affinity` gives the measures of task relatedness that the paper sets FR against. A scan of labels
+alone loads neither PyTorch nor scikit-learn, so those imports wait until needed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+
+import numpy as np
+import pandas as pd
+
+from attrveil.api.options import one_of
+from attrveil.api.result import Result, Run, describe_run
+from attrveil.core.cells import find_column, listed
+from attrveil.core.dataset import Attribute, Dataset
+from attrveil.core.errors import InputError
+from attrveil.core.limits import MIN_PEOPLE
+from attrveil.correlation.pairs import (
+    THIN_CELL_ROWS,
+    HidingCost,
+    Pair,
+    hiding_costs,
+    pool_rare_classes,
+    ranked_pairs,
+)
+from attrveil.correlation.statistical import independence_weights
+from attrveil.inputs.origin import require_both_sides
+from attrveil.inputs.source import load_labels
+from attrveil.io.options import SourceOptions, as_names
+
+if TYPE_CHECKING:
+    from attrveil.correlation.autoencoder import Dependence
+    from attrveil.correlation.task_groups import TaskGroups
+    from attrveil.inputs.backbone import BackboneOptions
+
+MAX_FR_HEADS = 20_000  # about 140 attributes of two classes
+_FEW_ROWS_FOR_FR = 1_000
+
+_OF_LABELS = ("cramers_v", "pearson")
+_OF_INPUTS = ("gradient_affinity", "transfer_affinity", "pairwise_gain")
+
+
+@dataclass(frozen=True)
+class AttributeCounts:
+    name: str
+    classes: tuple[str, ...]
+    counts: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class FRMatrix:
+    names: tuple[str, ...]
+    matrix: np.ndarray  # rows are kept, columns hidden
+    dependence: "Dependence"
+    rows: int  # that it was measured on
+
+
+@dataclass(frozen=True, eq=False)
+class ScanResult(Result):
+    """Aggregates only: it holds no row of the data."""
+
+    command: ClassVar[str] = "scan"
+
+    rows: int
+    attributes: tuple[AttributeCounts, ...]
+    pairs: tuple[Pair, ...]  # the most strongly associated first
+    fr: FRMatrix | None
+    task_groups: "TaskGroups | None"
+    hide: str | None
+    hiding_cost: tuple[HidingCost, ...] | None  # of hiding `hide`, costliest first
+    warnings: tuple[str, ...]
+    run: Run
+
+    def to_dict(self) -> dict[str, Any]:
+        # The pairs are plain values already, and there may be half a million of them.
+        rest = Result.to_dict(replace(self, pairs=()))
+        return rest | {"pairs": [dict(vars(pair)) for pair in self.pairs]}
+
+
+def scan(
+    data: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    hide: str | None = None,
+    fr: bool | None = None,
+    check_groups: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+    backbone: str | None = None,
+    input_size: int | None = None,
+    pooling: str | None = None,
+    **source: Unpack[SourceOptions],
+) -> ScanResult:
+    """Rank every pair of `columns` by association, with SR and the cell counts.
+
+    The FR matrix and task groups are added when inputs are named, or with `fr=True`.
+    `check_groups` trains those groups against random ones. `hide` ranks the other attributes
+    by what hiding this one would cost them.
+    """
+    if check_groups and fr is False:
+        raise InputError("Checking task groups needs FR. Turn FR on, or leave the check out.")
+    insisted = bool(fr or check_groups)
+    named = [backbone, *map(source.get, ("features", "text", "images", "image_column"))]
+    with_fr = insisted or (fr is None and any(each is not None for each in named))
+    if columns := as_names(columns):
+        columns = [*columns, *as_names(hide)]
+    dataset = load_labels(data, columns, with_inputs=with_fr, **source)
+    attributes, names = dataset.expose, [each.name for each in dataset.expose]
+    if len(names) < 2:
+        raise InputError("A scan compares pairs. Name at least two columns with --columns.")
+    hide = None if hide is None else find_column(hide, names)
+
+    counts, poolings = zip(*(_counts(each, dataset.groups) for each in attributes), strict=True)
+    pairs = ranked_pairs(attributes, poolings)
+    warnings = [*dataset.warnings, *_pair_warnings(pairs, len(names))]
+    if rare := [name for name, each in zip(names, poolings, strict=True) if each is not None]:
+        warnings.append(
+            f"In {listed(rare)}, classes of under {MIN_PEOPLE} people are pooled in the counts, so "
+            "that they point at nobody. The measures keep them apart."
+        )
+    matrix, groups = None, None
+    if with_fr and (obstacle := _obstacle_to_fr(dataset)):
+        if insisted:
+            raise InputError(obstacle)
+        warnings.append(obstacle)
+    elif with_fr:
+        from attrveil.inputs.backbone import BackboneOptions
+
+        options = BackboneOptions(backbone, input_size, pooling)
+        split = source.get("split") or "split"
+        matrix, groups, notes = _scan_inputs(dataset, options, check_groups, split, seed, device)
+        warnings += notes
+    costs = None
+    if hide is not None:
+        costs = hiding_costs(attributes, names.index(hide), matrix.matrix if matrix else None)
+    asked = {"columns": columns or None, "hide": hide, "fr": fr, "check_groups": check_groups}
+    how = {"seed": seed, "backbone": backbone, "input_size": input_size, "pooling": pooling}
+    run = describe_run(data, dataset, {**asked, **how, **source}, device)
+    return ScanResult(
+        len(dataset), counts, pairs, matrix, groups, hide, costs, tuple(warnings), run
+    )
+
+
+def sample_weights(data: Any, a: str, b: str, **source: Unpack[SourceOptions]) -> np.ndarray:
+    """A weight for each row of `data`, of mean 1, under which `a` and `b` are independent.
+
+    Each keeps its class shares. Rows that lack a label weigh 1. With a split, training rows and
+    test rows are weighted apart, so that neither depends on the other's labels.
+    """
+    dataset = load_labels(data, [a, b], with_inputs=False, **source)
+    if len(dataset.expose) < 2:
+        raise InputError(f"'{a}' cannot be made independent of itself. Name two columns.")
+    is_test = np.zeros(len(dataset), dtype=bool) if dataset.is_test is None else dataset.is_test
+    weights = np.ones(dataset.n_source_rows)
+    for side in np.unique(is_test):
+        part = dataset.take(np.flatnonzero(is_test == side))
+        weights[part.source_rows] = independence_weights(*part.expose)
+    return weights
+
+
+def _counts(
+    attribute: Attribute, groups: np.ndarray | None
+) -> tuple[AttributeCounts, np.ndarray | None]:
+    classes, pooling = pool_rare_classes(attribute, groups)
+    counts = attribute.counts() if pooling is None else attribute.counts() @ pooling
+    return AttributeCounts(attribute.name, classes, counts.tolist()), pooling
+
+
+def _pair_warnings(pairs: Sequence[Pair], n_attributes: int) -> list[str]:
+    warnings = []
+    if misleading := [pair for pair in pairs if pair.sr_misleads]:
+        worst = max(misleading, key=lambda pair: abs(pair.sr**0.5 - pair.association))
+        warnings.append(
+            f"SR misleads for {len(misleading):,} of {len(pairs):,} pairs, such as {worst.a} and "
+            f"{worst.b} (SR {worst.sr:.2f}, association {worst.association:.2f}). "
+            "Go by the association."
+        )
+    if thin := sum(pair.thin_cells > 0 for pair in pairs):
+        warnings.append(
+            f"In {thin:,} of {len(pairs):,} pairs a combination of classes has under "
+            f"{THIN_CELL_ROWS} rows. Their figures are noisy, and weights for them would rest on "
+            "those few rows."
+        )
+    if left_out := n_attributes * (n_attributes - 1) // 2 - len(pairs):
+        warnings.append(f"Pairs left out because no row has both labels: {left_out}.")
+    return warnings
+
+
+def _obstacle_to_fr(dataset: Dataset) -> str | None:
+    if dataset.inputs is None:
+        return (
+            "FR needs inputs besides the scanned columns. Name them with --features, --text or "
+            "--images, or scan fewer columns with --columns."
+        )
+    heads = sum(1 if each.n_classes == 2 else each.n_classes for each in dataset.expose)
+    if (needed := heads * (len(dataset.expose) - 1)) > MAX_FR_HEADS:
+        return (
+            f"There is no FR matrix for so many columns: it needs {needed:,} linear heads, and the "
+            f"limit is {MAX_FR_HEADS:,}. Scan fewer columns with --columns."
+        )
+    return None
+
+
+def _scan_inputs(
+    dataset: Dataset,
+    options: "BackboneOptions",
+    check: bool,
+    split: str,
+    seed: int,
+    device_name: str,
+) -> "tuple[FRMatrix, TaskGroups, list[str]]":
+    """The FR matrix of the training rows, the task groups that it suggests, and warnings."""
+    from attrveil.correlation.autoencoder import disentangle
+    from attrveil.correlation.feature_reliability import fr_matrix
+    from attrveil.correlation.task_groups import check_groups, hold_out, propose_groups
+    from attrveil.inputs.kinds import featurise
+    from attrveil.nn.device import resolve_device
+
+    assert dataset.inputs is not None
+    device, names = resolve_device(device_name), tuple(each.name for each in dataset.expose)
+    if check and len(names) < 3:
+        raise InputError("Two columns make a single group, with none to compare. Scan more.")
+    if dataset.is_test is not None:
+        held_out = dataset.is_test
+        if check or held_out.all():
+            require_both_sides(held_out, split)
+    elif check:  # the groups must not be chosen on the rows that judge them
+        held_out = hold_out(len(dataset), dataset.groups, seed)
+    else:
+        held_out = np.zeros(len(dataset), dtype=bool)
+    train = np.flatnonzero(~held_out)
+    featuriser, x = featurise(dataset.inputs, train, options, device)
+    latent = disentangle(x[train], seed=seed, device=device)
+    matrix = fr_matrix(latent.values, [each.take(train) for each in dataset.expose])
+    groups = propose_groups(names, matrix)
+    if check:
+        # The check's trunks read vectors, so pixels and windows pass through the auto-encoder.
+        vectors = x if x.ndim == 2 else latent.encode(x)
+        outcome = check_groups(
+            vectors, dataset.expose, groups.groups, held_out=held_out, seed=seed, device=device
+        )
+        groups = replace(groups, check=outcome)
+    warnings = list(featuriser.warnings)
+    if len(train) < _FEW_ROWS_FOR_FR:
+        warnings.append(
+            f"FR and the task groups rest on only {len(train)} rows, so they are rough."
+        )
+    return FRMatrix(names, matrix, latent.dependence, len(train)), groups, warnings
+
+
+def affinity(
+    data: Any,
+    measure: str,
+    *,
+    columns: Sequence[str] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    **source: Unpack[SourceOptions],
+) -> pd.DataFrame:
+    """One measure for every pair of `columns`, on the training rows, laid out like FR's matrix."""
+    from attrveil.correlation import rivals
+    from attrveil.inputs.backbone import BackboneOptions
+    from attrveil.inputs.kinds import featurise
+    from attrveil.nn.device import resolve_device
+
+    measure = one_of("measure", measure, _OF_LABELS + _OF_INPUTS)
+    dataset = load_labels(data, columns, with_inputs=measure in _OF_INPUTS, **source)
+    if dataset.is_test is not None:
+        dataset = dataset.take(np.flatnonzero(~dataset.is_test))
+    if measure in _OF_LABELS:
+        matrix = getattr(rivals, measure)(dataset.expose)
+    elif dataset.inputs is None or dataset.inputs.kind == "windows":
+        raise InputError(f"{measure} needs inputs. Give a table, vectors, text or images.")
+    else:
+        on = resolve_device(device)
+        _, x = featurise(dataset.inputs, np.arange(len(dataset)), BackboneOptions(), on)
+        held_out_by = {} if measure == "gradient_affinity" else {"groups": dataset.groups}
+        matrix = getattr(rivals, measure)(x, dataset.expose, seed, on, **held_out_by)
+    names = [each.name for each in dataset.expose]
+    return pd.DataFrame(matrix, index=names, columns=names)

@@ -1,0 +1,159 @@
+"""Measure a hider's curve over its setting."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from attrveil.api.fitting import Fitting
+from attrveil.api.forecasting import label_ceiling, quick_forecast
+from attrveil.api.options import Options, Request
+from attrveil.api.result import Result, Run
+from attrveil.api.selecting import build_hider, choose_method, knob_name
+from attrveil.api.workspace import open_workspace
+from attrveil.auditing.auditor import ValidationScores
+from attrveil.auditing.findings import CellTable, View
+from attrveil.core.atomic import check_folder_target
+from attrveil.core.errors import InputError
+from attrveil.core.runtime import progress, without_spinning
+from attrveil.io.options import Names, as_names
+from attrveil.io.sink import write_rows
+from attrveil.selection.choice import FrontierPoint, frontier_point
+from attrveil.selection.forecast import CeilingPoint, ForecastPoint
+
+MAX_POINTS = 500
+MEASURES = ("utility", "leakage", "tradeoff", "target_accuracy", "attacker_accuracy", "advantage")
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    setting: float
+    seed: int
+    validation: FrontierPoint | None  # choose by this; the paper's protocol has no such rows
+    overall: View  # on test rows
+    beyond_target: View
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SweepResult(Result):
+    command: ClassVar[str] = "sweep"
+
+    method: str
+    setting_name: str
+    view: str
+    protocol: str
+    metric: str
+    points: tuple[SweepPoint, ...]
+    suggested: float | None  # the widest gap between recipient and attacker, on validation rows
+    forecast: tuple[ForecastPoint, ...]
+    ceiling: tuple[CeilingPoint, ...]
+    cells: tuple[CellTable, ...]
+    warnings: tuple[str, ...]
+    run: Run
+
+    def table(self) -> pd.DataFrame:
+        """One row for each setting, seed and view."""
+        return pd.DataFrame(
+            {self.setting_name: point.setting, "seed": point.seed, "view": name, **measures(view)}
+            for point in self.points
+            for name, view in (("overall", point.overall), ("beyond_target", point.beyond_target))
+        )
+
+    def _write_into(self, folder: Path) -> None:
+        super()._write_into(folder)
+        write_rows(folder / "sweep.csv", [self.table()])
+
+
+def measures(view: View) -> dict[str, float]:
+    """A view's six estimates as flat columns."""
+    return {
+        name + suffix: getattr(getattr(view, name), end, np.nan)
+        for name in MEASURES
+        for suffix, end in (("", "value"), ("_low", "low"), ("_high", "high"))
+    }
+
+
+@without_spinning("blas")
+def sweep(
+    data: Any,
+    *,
+    hide: Names,
+    keep: Names | None = None,
+    method: str = "adversarial",
+    lambdas: Sequence[float] | None = None,
+    seeds: int = 1,
+    dim: int | None = None,
+    encoder: nn.Module | None = None,
+    impose_sr: float | None = None,
+    cell_ratio: Sequence[float] | None = None,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> SweepResult:
+    """Fit and audit at each of `lambdas`, `seeds` times. For other hiders they are its setting."""
+    request = Request(
+        method=method, dim=dim, encoder=encoder, impose_sr=impose_sr, cell_ratio=cell_ratio
+    )
+    method, _ = choose_method(request, bool(as_names(keep)), options.get("protocol"))
+    if out is not None:
+        check_folder_target(Path(out), overwrite, {"data": data, **options})
+    workspace = open_workspace(data, keep, hide, options)
+    settings, hider = workspace.settings, build_hider(method, request, workspace)
+    values = hider.ladder if lambdas is None else tuple(dict.fromkeys(lambdas))
+    if not 0 < len(values) * seeds <= MAX_POINTS or not all(0 <= each <= 1 for each in values):
+        raise InputError(
+            f"A sweep takes settings from 0 to 1, and 1 to {MAX_POINTS} points in all."
+        )
+    fitting = Fitting.for_given_settings(hider, request, workspace)
+    all_seeds = range(settings.seed, settings.seed + seeds)
+    points: list[SweepPoint] = []
+    warnings: list[str] = []
+    gaps: dict[float, list[float]] = {value: [] for value in values}
+    places, releases = itertools.product(all_seeds, values), fitting.at(values, all_seeds)
+    with progress("Auditing each setting", len(values) * seeds) as advance:
+        for (seed, value), selected in zip(places, releases, strict=True):
+            audited = fitting.audit(selected)
+            findings, validation = audited.findings, None
+            if settings.protocol == "strict":
+                validator = fitting.auditor.validator()
+                found = validator.probe(audited.release[validator.rows], audited.predicted.release)
+                validation = frontier_point(value, found, chosen=False)
+                gaps[value].append(_gap(found, findings.judged))
+            views = (findings.overall, findings.beyond_target)
+            points.append(
+                SweepPoint(value, seed, validation, *views, selected.choice.candidate.details)
+            )
+            warnings += findings.warnings
+            advance(1)
+    judged = settings.protocol == "strict" and bool(workspace.data.keep)
+    result = SweepResult(
+        method=method,
+        setting_name=knob_name(hider),
+        view=settings.view,
+        protocol=settings.protocol,
+        metric=settings.metric,
+        points=tuple(points),
+        suggested=max(gaps, key=lambda value: np.mean(gaps[value])) if judged else None,
+        forecast=quick_forecast(workspace),
+        ceiling=label_ceiling(workspace),
+        cells=findings.cells,
+        warnings=tuple(dict.fromkeys([*warnings, *workspace.warnings])),
+        run=workspace.run({**vars(request), "lambdas": values, "seeds": seeds}),
+    )
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result
+
+
+def _gap(found: ValidationScores, view: View) -> float:
+    if not found.sound or found.target_accuracy is None:
+        return -np.inf
+    recipient = found.target_accuracy.above(view.kept[0].chance).value
+    return recipient - max(score.value for score in found.advantages.values())

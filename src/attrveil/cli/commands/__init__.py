@@ -1,1 +1,0 @@
-"""The commands. Each imports its workflow only when it runs, so --help is quick."""

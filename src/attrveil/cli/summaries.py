@@ -1,0 +1,287 @@
+"""Each command's result in the terminal: any decision first, then the figures behind it."""
+
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from attrveil.cli.console import (
+    BUDGET_NOT_SHOWN,
+    KEY,
+    VIEW_NAMES,
+    note,
+    print_decision,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
+from attrveil.report.commands.diagnose import MEASURES
+from attrveil.report.commands.fit import method
+from attrveil.report.commands.release import attack_rows
+from attrveil.report.decision import Json, figure
+
+_SHOWN_PAIRS = 25
+_SHOWN_COLUMNS, _SHOWN_SEARCHES = 20, 3
+
+
+def _audit(result: Json) -> None:
+    print_decision(result)
+    rows: dict[str, dict[str, str]] = {}
+    for view in VIEW_NAMES:
+        for role, label, key in (
+            ("kept", "accuracy", "target_accuracy"),
+            ("kept", "accuracy, unprotected", "baseline_accuracy"),
+            ("kept", "accuracy, worst cell", "worst_cell_accuracy"),
+            ("kept", "utility", "utility"),
+            ("hidden", "attacker's accuracy", "attacker_accuracy"),
+            ("hidden", "attacker's accuracy, unprotected", "baseline_accuracy"),
+            ("hidden", "advantage", "advantage"),
+            ("hidden", "advantage, all of a person's rows", "pooled_advantage"),
+            ("hidden", "advantage, true kept label alone", "target_only_advantage"),
+            ("hidden", "leakage", "leakage"),
+        ):
+            for each in result[view][role]:
+                if each.get(key):
+                    rows.setdefault(f"{each['name']}: {label}", {})[view] = figure(each[key])
+    for each in result["exposed"]:
+        rows[f"{each['name']}: exposed, accuracy"] = {"overall": figure(each["target_accuracy"])}
+        rows[f"{each['name']}: exposed, leakage"] = {"overall": figure(each["utility"])}
+    print_table(
+        ["On test rows", *VIEW_NAMES.values()],
+        [[name, *(cells.get(view, "-") for view in VIEW_NAMES)] for name, cells in rows.items()],
+    )
+    say(KEY, "dim")
+    if certificate := result["certificate"]:
+        say("The certificate assumes: " + " ".join(certificate["assumptions"]), "dim")
+
+
+def _fit(result: Json) -> None:
+    _audit(result)
+    say(" ".join(method(result)), "dim")
+
+
+def _demo(result: Json) -> None:
+    say("Adult census data: keep income, hide sex. Fresh attackers, scored on test rows.", "bold")
+    print_table(
+        ["What is released", "Income accuracy", "Sex accuracy", "Advantage", "Budget 0.05"],
+        [
+            [
+                each["name"],
+                *(
+                    f"{each['overall'][key]['value']:.3f}"
+                    for key in ("target_accuracy", "attacker_accuracy", "advantage")
+                ),
+                each["verdict"],
+            ]
+            for each in result["comparison"]
+        ],
+    )
+    own = result["comparison"][1]["own_adversary_accuracy"]
+    say(f"Accuracies are balanced, so 0.5 is chance. The paper's own adversary scores {own:.3f}.\n")
+    table = result["table"]
+    say(
+        f"The whole table was released too, as {table['folder']}/adult.csv, with "
+        f"{table['unchanged']:.0%} of its cells unchanged. It is {table['verdict']} against "
+        f"{table['against']}. {table['folder']}/report.html has its own decision.\n"
+    )
+    print_decision(result)
+
+
+def _diagnose(result: Json) -> None:
+    print_decision(result)
+    for each in result["cost"]["collect"][:5] if result["cost"] else ():
+        say(f"To collect: {each['add']:,} more rows of {each['cell']} (now {each['has']:,}).")
+    print_table(
+        ["Measure", "Value", "What it says, from 0 (not at all) to about 1"],
+        [
+            [
+                "Association",
+                f"{result['association']:.3f}",
+                "the labels go together, beyond chance",
+            ],
+            ["SR", f"{result['sr']:.3f}", "the same, as the paper measures it"],
+            ["FR", figure(result["fr"]), "the two rest on the same features"],
+        ],
+    )
+    if reached := result["dependence"]:
+        say(
+            f"FR's auto-encoder took the dependence between its dimensions from "
+            f"{reached['before']:.4f} to {reached['after']:.4f}; independence would show "
+            f"{reached['floor']:.4f}.",
+            "dim",
+        )
+    forecasts = result["forecasts"]
+    if forecasts["overall"]:
+        beyond = {each["advantage"]: each["utility"] for each in forecasts["beyond_target"]}
+        print_table(
+            ["Budget", "Utility forecast", "Ceiling from labels", "Beyond target"],
+            [
+                [
+                    p["advantage"],
+                    figure(p["utility"]),
+                    figure(p["ceiling"]),
+                    figure(beyond.get(p["advantage"])),
+                ]
+                for p in forecasts["overall"]
+            ],
+        )
+        say(
+            "A budget is the most that an attacker may gain: 0 is guessing, 1 is always right.\n"
+            "Utility: 1 is as good as the unprotected inputs. Brackets hold 90% intervals.",
+            "dim",
+        )
+    else:
+        rows = [[p["advantage"], figure(p["target_accuracy"])] for p in result["ceiling"]]
+        print_table(["Budget", "Most accuracy that the labels allow"], rows)
+    if scores := result.get("score_forecast"):
+        print_table(
+            ["Budget", f"A score's {MEASURES[scores[0]['measure']]}", "Unprotected", "Levels"],
+            [
+                [p["advantage"], figure(p["released"]), figure(p["raw"]), p["levels"]]
+                for p in scores
+            ],
+        )
+    say(f"For the paper's adversarial hider: {result['advice']['reason']}")
+
+
+def _sweep(result: Json) -> None:
+    view = result["view"]
+    say(f"The {result['method']} hider, {VIEW_NAMES[view].lower()} view, on test rows", "bold")
+    print_table(
+        [result["setting_name"], "Seed", "Utility", "Advantage", "Leakage", "Validation advantage"],
+        [
+            [
+                point["setting"],
+                point["seed"],
+                *(figure(point[view][key]) for key in ("utility", "advantage", "leakage")),
+                figure(point["validation"] and point["validation"]["advantage"]["value"]),
+            ]
+            for point in result["points"]
+        ],
+    )
+    if result["suggested"] is not None:
+        say(
+            f"On validation rows, {result['setting_name']} {result['suggested']} puts the "
+            "recipient furthest ahead of the attacker. That does not make it private."
+        )
+    say(KEY, "dim")
+
+
+def _scan(result: Json) -> None:
+    pairs = result["pairs"]
+    say(f"{len(pairs):,} pairs on {result['rows']:,} rows, most associated first", "bold")
+    print_table(
+        ["Attribute", "Attribute", "Association", "SR", "Smallest cell", "Note"],
+        [
+            [
+                pair["a"],
+                pair["b"],
+                figure(pair["association"]),
+                figure(pair["sr"]),
+                min(map(min, pair["counts"])),
+                ", ".join(
+                    ["SR misleads"] * pair["sr_misleads"] + ["thin"] * bool(pair["thin_cells"])
+                ),
+            ]
+            for pair in pairs[:_SHOWN_PAIRS]
+        ],
+    )
+    if len(pairs) > _SHOWN_PAIRS:
+        say(f"--json and --report have the other {len(pairs) - _SHOWN_PAIRS:,} pairs.", "dim")
+    say(
+        "Association: 0 is independent, 1 is determined. SR is the paper's uncorrected measure.",
+        "dim",
+    )
+    _scan_features(result)
+
+
+def _scan_features(result: Json) -> None:
+    if costs := result["hiding_cost"]:
+        say(f"\nWhat hiding {result['hide']} would cost, costliest first", "bold")
+        print_table(
+            ["Attribute", "Score", "Association", "FR", "Cause"],
+            [
+                [
+                    each["name"],
+                    *(figure(each[k]) for k in ("score", "association", "fr")),
+                    each["cause"],
+                ]
+                for each in costs[:_SHOWN_PAIRS]
+            ],
+        )
+    if not (proposal := result["task_groups"]):
+        return
+    say("\nAttributes to learn together, by FR (--json and --report have the matrix)", "bold")
+    for number, group in enumerate(proposal["groups"], 1):
+        say(f"{number}. {', '.join(group)}")
+    if check := proposal["check"]:
+        say(
+            f"Trained, these groups reach a balanced accuracy of {figure(check['proposed'])} and "
+            f"random ones {figure(check['random'])}. The winner: {check['winner']}."
+        )
+
+
+def _study(result: Json) -> None:
+    say(f"{result['trials']:,} trials: {result['reused']:,} reused, {result['failed']:,} failed.")
+
+
+def _transform(result: Json) -> None:
+    say(f"Transformed {result['rows']:,} rows.")
+
+
+def _export(result: Json) -> None:
+    for sentence in result["summary"]:
+        say(sentence)
+
+
+def _release(result: Json) -> None:
+    print_decision(result)
+    if table := result["table"]:
+        columns = sorted(table["columns"], key=lambda each: each["unchanged"])
+        print_table(
+            ["Column", "Unchanged", "Cells changed"],
+            [
+                [each["name"], f"{each['unchanged']:.1%}", f"{each['changed']:,}"]
+                for each in columns[:_SHOWN_COLUMNS]
+            ],
+        )
+        if len(columns) > _SHOWN_COLUMNS:
+            say(f"{len(columns) - _SHOWN_COLUMNS} more columns changed less.", "dim")
+    attacks = attack_rows(result, _SHOWN_SEARCHES)
+    print_table(
+        ["Attacker", "To hide", "Gain in advantage"],
+        [[who, hidden, figure(gain)] for who, hidden, _, gain, _ in attacks],
+    )
+    say("Advantage: 0 is guessing, 1 is always right. Brackets hold 95% intervals.", "dim")
+
+
+_SUMMARIES = {
+    "audit": _audit,
+    "fit": _fit,
+    "demo": _demo,
+    "diagnose": _diagnose,
+    "release": _release,
+    "sweep": _sweep,
+    "scan": _scan,
+    "study": _study,
+    "transform": _transform,
+    "export": _export,
+}
+
+
+def summarise(result: Json) -> None:
+    _SUMMARIES[result["command"]](result)
+
+
+def finish(result: dict[str, Any], as_json: bool, *written: Path | None) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        summarise(result)
+    for warning in result.get("warnings", ()):
+        warn(warning)
+    if any(written):
+        (note if as_json else say)(f"Wrote {', '.join(str(each) for each in written if each)}")
+    if result.get("verdict") in ("exceeded", "inconclusive"):
+        raise typer.Exit(BUDGET_NOT_SHOWN)

@@ -1,0 +1,210 @@
+"""Who is attacked, what an attacker gains on them, and whether that is more than sampling error."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.special import ndtr
+
+from attrveil.auditing.measures import Best, best_attacker
+from attrveil.auditing.panel import Predictions, train_panel
+from attrveil.auditing.problem import Problem, overall
+from attrveil.auditing.representation import Representation
+from attrveil.auditing.score import HeldOut, Score, row_shares
+from attrveil.core.dataset import Attribute
+from attrveil.core.errors import InputError
+from attrveil.core.limits import MIN_CLASS_ROWS
+from attrveil.core.records import Estimate
+from attrveil.core.sampling import Split, child_rng, deal, make_split
+from attrveil.releasing.association import combinations
+from attrveil.releasing.matching import members
+from attrveil.releasing.permutation import permute_within
+
+ATTACKED_ROWS = 30_000
+_LEAST_SAMPLED = 200  # people of each hidden class, where it has as many
+_BATCH, _MOST_DRAWS, _ENOUGH = 50, 10_000, 20
+
+
+@dataclass(frozen=True)
+class Gain:
+    """Advantages of an attacker who knows something true of a person."""
+
+    hidden: str
+    knows: str
+    alone: Estimate
+    with_release: Estimate
+    gain: Estimate
+    p_value: float  # before any correction for the number of attacks
+
+
+@dataclass(frozen=True, eq=False)
+class AttackedPeople:
+    """The people who are attacked, and which of them teach, tune and test the attackers."""
+
+    rows: np.ndarray
+    split: Split  # of positions in `rows`
+    groups: np.ndarray | None
+    seed: int
+    device: torch.device
+
+    @cached_property
+    def parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.split.attack, self.split.validation, self.split.test
+
+    def predict(
+        self,
+        values: np.ndarray,
+        problem: Problem,
+        members: Sequence[str],
+        parts: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None,
+    ) -> Predictions:
+        parts = parts or self.parts
+        z = Representation(values, np.concatenate(parts[:2]), self.device)
+        found = train_panel(z, problem, parts, members, self.seed)
+        if found.failures:  # an attack that did not run must not count as one that failed
+            raise RuntimeError(found.failures[0])
+        return found
+
+    def advantage(self, hidden: Attribute, known: np.ndarray) -> float:
+        """Of an attacker who has nothing but these values."""
+        problem = overall(hidden.take(self.rows))
+        best = self._best(known, problem, ("linear", "boosted trees"))
+        return max(0.0, best.score.above(problem.chance).value)
+
+    def gain(
+        self,
+        hidden: Attribute,
+        knows: str,
+        known: np.ndarray,
+        read: np.ndarray,
+        members: Sequence[str],
+    ) -> Gain:
+        problem = overall(hidden.take(self.rows))
+        alone, together = (
+            self._best(each, problem, members) for each in (known, np.hstack([known, read]))
+        )
+        test = self._held_out(problem, self.split.test)
+        return compare(hidden.name, knows, alone.guesses, together.guesses, test)
+
+    def _best(self, values: np.ndarray, problem: Problem, members: Sequence[str]) -> Best:
+        validation, test = (self._held_out(problem, each) for each in self.parts[1:])
+        return best_attacker(self.predict(values, problem, members), validation, test)
+
+    def _held_out(self, problem: Problem, rows: np.ndarray) -> HeldOut:
+        return HeldOut(problem, problem.labelled(rows), self.groups)
+
+
+def compare(hidden: str, knows: str, alone: np.ndarray, aided: np.ndarray, test: HeldOut) -> Gain:
+    """Two attackers' guesses on the same people."""
+    before, after = (test.score(each).above(test.problem.chance) for each in (alone, aided))
+    gain = Score(
+        after.value - before.value,
+        after.influence - before.influence,
+        after.extra_variance,
+        after.degrees_of_freedom,
+    )
+    better = (aided == test.labels).astype(float) - (alone == test.labels)
+    first, then, gained = (each.estimate(most=1) for each in (before, after, gain))
+    return Gain(hidden, knows, first, then, gained, sign_test(better, test))
+
+
+def sample_people(
+    hide: Sequence[Attribute], groups: np.ndarray | None, seed: int, device: torch.device
+) -> AttackedPeople:
+    """Whole groups at random, topped up with rows of the rare classes. Half of them are scored."""
+    n, rng = len(hide[0].codes), child_rng(seed, "attacked")
+    people = np.arange(n) if groups is None else groups
+    chosen = (rng.random(people.max() + 1) < ATTACKED_ROWS / n)[people]
+    for rows in (rows for each in hide for rows in members(each.codes)):
+        if len(np.unique(people[rows[chosen[rows]]])) < _LEAST_SAMPLED:
+            chosen[rng.permutation(rows)[:_LEAST_SAMPLED]] = True
+    rows = np.flatnonzero(chosen)
+    groups = None if groups is None else combinations(groups[rows])
+    strata = combinations(*(each.codes[rows] for each in hide))
+    is_test = deal(strata, groups, (1, 1), seed) == 1
+    return AttackedPeople(
+        rows, make_split(strata, groups, is_test, (0, 0.8, 0.2), seed), groups, seed, device
+    )
+
+
+def scorable(attribute: Attribute, sample: AttackedPeople) -> Attribute:
+    """Without the classes that have too few people to learn and to score."""
+    taken = attribute.take(sample.rows)
+    groups = np.arange(len(sample.rows)) if sample.groups is None else sample.groups
+    parts = np.array([taken.take(each).people(groups[each]) for each in sample.parts])
+    enough = (parts.sum(0) >= MIN_CLASS_ROWS) & (parts[0] > 1) & (parts[2] > 1)
+    if enough.sum() < 2 or np.count_nonzero(parts[1][enough]) < 2:
+        raise InputError(
+            f"'{attribute.name}' needs two classes with at least {2 * MIN_CLASS_ROWS} people "
+            "each, so that the release can be checked. Add people, or merge classes."
+        )
+    return replace(attribute.only(enough), binned_unasked=False)
+
+
+def sampling_error(hidden: Attribute, groups: np.ndarray | None = None) -> float:
+    """A blind guess on the whole file stays within this advantage 19 times in 20."""
+    k = hidden.n_classes
+    return 1.96 * math.sqrt(np.sum((1 - 1 / k) / k / hidden.people(groups))) / (k - 1)
+
+
+def p_value(observed: float, draw: Callable[[int], np.ndarray]) -> float:
+    """The share of draws that reach `observed`. It stops once enough have (Besag and Clifford)."""
+    reached = draws = 0
+    while draws < _MOST_DRAWS and reached < _ENOUGH:
+        reached += int(np.sum(draw(_BATCH) >= observed - 1e-12))
+        draws += _BATCH
+    return (reached + 1) / (draws + 1)
+
+
+def sign_test(gains: np.ndarray, test: HeldOut) -> float:
+    """If nothing is gained, each person's gain over their rows could as well have been a loss.
+
+    The normal tail reaches the small chances that a correction for many attacks asks for.
+    """
+    by_person = np.bincount(test.groups, gains * row_shares(test.cells))
+    spread = np.linalg.norm(by_person)
+    return float(ndtr(-by_person.sum() / spread)) if spread else 1.0
+
+
+def expected_accuracy(guesses: np.ndarray, test: HeldOut, strata: np.ndarray) -> float:
+    """What these guesses score on average, if labels are permuted within the strata."""
+    return float(_expected_shares(guesses, test, strata).sum())
+
+
+def _expected_shares(guesses: np.ndarray, test: HeldOut, strata: np.ndarray) -> np.ndarray:
+    mass = np.zeros((strata.max() + 1, test.problem.n_classes))
+    np.add.at(mass, (strata, test.labels), row_shares(test.cells))
+    return mass[strata, guesses] / np.bincount(strata)[strata]
+
+
+def panel_p_value(
+    panel: Sequence[np.ndarray], test: HeldOut, strata: np.ndarray, rng: np.random.Generator
+) -> float:
+    """How often a new permutation takes some attacker as far from its expected score, either way.
+
+    Taking the largest gap each time corrects for the number of attackers.
+    """
+    guesses, shares = np.array(panel, dtype=np.int16), row_shares(test.cells)
+    expected = np.array([expected_accuracy(each, test, strata) for each in panel])
+    rows = np.arange(len(strata))
+
+    def largest_gap(order: np.ndarray) -> float:
+        return float(np.abs((guesses == test.labels[order]) @ shares[order] - expected).max())
+
+    by_rows = p_value(
+        largest_gap(rows),
+        lambda count: np.array(
+            [largest_gap(permute_within(rows, strata, rng.permutation)) for _ in range(count)]
+        ),
+    )
+    if test.groups.max() + 1 == len(rows):
+        return by_rows
+    # A person's matched rows are alike, so together they are one piece of evidence.
+    surplus = (guesses == test.labels) - np.array(
+        [_expected_shares(each, test, strata) / shares for each in panel]
+    )
+    by_people = min(sign_test(sign * each, test) for each in surplus for sign in (1, -1))
+    return min(1.0, max(by_rows, 2 * len(panel) * by_people))

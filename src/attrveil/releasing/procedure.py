@@ -1,0 +1,180 @@
+"""An exact release from start to finish: pool, permutation, matching, attacks and claims."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from attrveil.auditing.certificate import Certificate
+from attrveil.auditing.findings import Findings, HiddenFinding
+from attrveil.auditing.problem import ViewName, budget_for
+from attrveil.auditing.verdict import Claim, holds, verdict_of
+from attrveil.core.dataset import Attribute
+from attrveil.core.records import Estimate, jsonable
+from attrveil.releasing.attackers import AttackedPeople, Gain
+from attrveil.releasing.columns import Column
+from attrveil.releasing.linkage import LinkageAttack, attack_pool, count_copies
+from attrveil.releasing.permutation import Key, draw_key, secret_permutation
+from attrveil.releasing.row_attacks import (
+    MatchedRowAttack,
+    attack_known_values,
+    attack_matched_rows,
+    side_information,
+)
+from attrveil.releasing.task import Labels, Pool, Rows
+from attrveil.report.commands.release import reason
+
+FALSE_ALARMS = 0.01  # the chance that luck alone overrules a proof, over all attacks together
+_SUSPICION = 0.1
+_BEYOND_CHANCE = f"Luck gives as much in under 1 release of {1 / FALSE_ALARMS:.0f}."
+_TOO_ALIKE = "The pool is too like the true rows."
+
+ASSUMPTIONS = (
+    "The recipient is shown one released row of a person, and knows no true value of theirs "
+    "beyond the columns declared as known.",
+    "The advantage is an expectation over the secret permutation. On the one file released, "
+    "luck remains.",
+    "These rows are released once, and the keys stay private.",
+)
+_MOST_COPIED = 0.15  # of the people with a unique row
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the proof does not cover in this release."""
+
+    beside: tuple[str, ...] = ()  # what goes out beside the synthetic rows, in words
+    doubts: tuple[str, ...] = ()  # why attacks on that may miss a leak
+    linkable: bool = False  # whether the recipient can tell which rows are one person's
+
+    @property
+    def proved(self) -> bool:
+        return not self.beside
+
+
+def pool_is_suspect(attack: LinkageAttack, budgets: Mapping[str, float]) -> bool:
+    """On weaker evidence than overrules a proof, since a more thorough pool costs little."""
+    return any(
+        each.gain.value > budgets[each.hidden] and each.p_value * len(attack.searches) <= _SUSPICION
+        for each in attack.searches
+    )
+
+
+def release_claims(
+    found: HiddenFinding,
+    attack: MatchedRowAttack,
+    linkage: LinkageAttack,
+    terms: Terms,
+    budget: float,
+    n_rows: int,
+    n_hidden: int,
+) -> list[Claim]:
+    """What is held to the budget for one hidden attribute, of `n_hidden`."""
+
+    def is_shown(gain: Estimate, p_value: float, among: int) -> bool:
+        # Half for each kind, or a wide table's many searches would blunt the permutation test.
+        return gain.value > budget and p_value <= FALSE_ALARMS / 2 / among
+
+    if not terms.proved:
+        doubts = (*terms.doubts, *found.doubts)
+        subject = f"the released rows with {' and '.join(terms.beside)}"
+        claims = [Claim(subject, attack.gain, None, doubts)]
+        if terms.linkable and found.pooled_advantage:
+            claims.append(Claim("all the rows of a person", found.pooled_advantage, None))
+    elif is_shown(attack.gain, attack.p_value, n_hidden):
+        claims = [Claim("the released rows", attack.gain, None, (_BEYOND_CHANCE,))]
+    else:
+        proof = Certificate(0.0, 1.0, n_rows, n_rows, None, ASSUMPTIONS)
+        claims = [Claim("the released rows", Estimate(0.0, 0.0, 0.0), proof)]
+    searches = [
+        Claim(f"finding a person in the file by {each.knows}", each.gain, None, (_TOO_ALIKE,))
+        for each in linkage.searches
+        if each.hidden == found.name and is_shown(each.gain, each.p_value, len(linkage.searches))
+    ]
+    return claims + searches[:1]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    rows: Rows
+    labels: Labels
+    scored_keep: tuple[Attribute, ...]  # without the classes that are too rare to score
+    sample: AttackedPeople
+    view: ViewName
+    budgets: Mapping[str, float]
+    known: Sequence[str]
+    keep_order: bool
+    carried: Sequence[Column]
+    terms: Terms
+
+
+@dataclass(frozen=True)
+class Attacks:
+    stand_ins: tuple[MatchedRowAttack, ...]
+    donors: LinkageAttack  # the searches of the pool
+    known_values: tuple[Gain, ...]  # these qualify the verdict, and never overrule it
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    pool: Pool
+    key: Key
+    findings: Findings
+    attacks: Attacks
+
+
+def choose_pool(task: Task) -> tuple[Pool, LinkageAttack]:
+    """The first that copies few people and withstands the search for them, or else the last."""
+    for pool in task.rows.pools():
+        attack = None
+        unique, copied = count_copies(task.rows, pool, task.labels.people)
+        if copied <= _MOST_COPIED * unique:
+            attack = attack_pool(task.rows, pool, task.labels, task.sample)
+            if not pool_is_suspect(attack, task.budgets):
+                break
+    return pool, attack or attack_pool(task.rows, pool, task.labels, task.sample)
+
+
+def release_exactly(task: Task) -> Outcome:
+    """The pool is final before the key is drawn, and the key is drawn once."""
+    rows, labels, sample = task.rows, task.labels, task.sample
+    pool, linkage = choose_pool(task)
+    key = draw_key(
+        labels.permuted,
+        labels.strata,
+        partial(rows.match, pool),
+        secret_permutation,
+        task.keep_order,
+    )
+    released = pool.synthetic[key.match_of_row]
+    beside = np.empty((len(sample.rows), 0), dtype=np.float32)
+    if not task.terms.proved:
+        beside = side_information(
+            task.keep_order, task.carried, rows.amounts(released), sample.rows
+        )
+    reasons: list[str] = []
+    # Several hidden attributes are also attacked as their combination.
+    n_hidden = len(labels.hide) + (len(labels.hide) > 1)
+
+    def claims(found: HiddenFinding, attack: MatchedRowAttack) -> list[Claim]:
+        budget = budget_for(found.name, task.budgets) or 0.0
+        held = release_claims(found, attack, linkage, task.terms, budget, len(released), n_hidden)
+        failed = [each for each in held if not holds(verdict_of([each], budget))]
+        reasons.extend(reason(jsonable(each._asdict()), found.name, budget) for each in failed)
+        return held
+
+    findings, matched = attack_matched_rows(
+        rows,
+        released[sample.rows],
+        beside,
+        labels,
+        task.scored_keep,
+        sample,
+        task.view,
+        task.budgets,
+        claims,
+    )
+    findings = replace(findings, reasons=tuple(reasons))
+    known_values = attack_known_values(rows, released, labels, task.known, sample)
+    return Outcome(pool, key, findings, Attacks(tuple(matched), linkage, tuple(known_values)))

@@ -1,0 +1,231 @@
+"""What the proof covers for these rows and options, as a task and in words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from attrveil.auditing.findings import Findings
+from attrveil.auditing.problem import ViewName
+from attrveil.auditing.verdict import holds
+from attrveil.core.cells import listed
+from attrveil.core.dataset import Attribute
+from attrveil.core.limits import MIN_PEOPLE
+from attrveil.core.sampling import child_rng
+from attrveil.inputs.column_types import count_people
+from attrveil.releasing.association import combinations
+from attrveil.releasing.attackers import AttackedPeople, sample_people, sampling_error, scorable
+from attrveil.releasing.columns import OTHER, Column
+from attrveil.releasing.permutation import (
+    LARGE_FOR_TABLES,
+    LARGE_FOR_VECTORS,
+    permuted_classes,
+    stratify,
+)
+from attrveil.releasing.procedure import Task, Terms
+from attrveil.releasing.source import Source
+from attrveil.releasing.table_rows import TableRows, TableSpace
+from attrveil.releasing.task import Labels, Rows
+from attrveil.releasing.vector_rows import VectorRows
+
+_POORLY_MATCHED = 20  # people of a class; with fewer, its synthetic rows are far apart
+_SEARCHABLE = 100  # people of a class; with fewer, even a gain of 0.3 on it can pass for luck
+_SHOWN_GAIN = 2  # times the band of luck: what a search must gain to be told from luck
+
+
+@dataclass(frozen=True)
+class HiddenScope:
+    name: str
+    luck: float  # a blind guess on the whole file stays within this advantage 19 times in 20
+    bins: int | None  # of an amount that is hidden only between its bins
+    unattacked_rows: int  # in classes too rare to attack; the proof covers them all the same
+    known_alone: float | None  # the advantage that the known columns give by themselves
+    rare_classes: int  # with too few people for an attack to show that they are exposed
+    least_shown_gain: float  # a search that gains less would be taken for luck
+
+
+@dataclass(frozen=True)
+class Scope:
+    proved: bool  # whether the proof covers everything that is released
+    beside: tuple[str, ...]  # what it does not cover
+    hidden: tuple[HiddenScope, ...]
+    known: tuple[str, ...]
+    strata: int
+    strata_luck: float  # the part of `known_alone` that small strata would give by luck
+    binned_known: tuple[str, ...]  # known columns of which only the bin is known, and stays
+    group: str | None  # set if a person has several rows
+    copies: tuple[str, ...]  # columns that all but spell out a hidden attribute
+    thin_rows: int  # rows that share their class and stratum with too few to be matched closely
+    people: int
+    alone: int  # people who are alone in their stratum
+    blanks: tuple[str, ...]  # kept columns whose blanks stay with their rows
+    left_out: tuple[str, ...]
+    merged: dict[str, int]  # how many rare values of a column are not released
+    broken: tuple[tuple[str, ...], ...]  # columns whose relation the known columns did not allow
+
+    @property
+    def given(self) -> list[str]:
+        """All that a released row shares with its person, in words."""
+        known = [f"the bin of {n}" if n in self.binned_known else n for n in self.known]
+        return known + [f"whether {name} is blank" for name in self.blanks]
+
+    def warnings(self, wrote_no_keys: bool) -> list[str]:
+        found = []
+        if self.merged:
+            counts = ", ".join(f"{count:,} of '{name}'" for name, count in self.merged.items())
+            found.append(
+                f"Values that fewer than {MIN_PEOPLE} people share were merged: {counts}. Words "
+                f"become {OTHER} together. Amounts, and very few words, give way to common values."
+            )
+        found += [
+            f"In your table {listed(each)} go together, but many released rows break that, because "
+            "the rows for rare known values are drawn without those people. If the recipient has "
+            "these columns too, name them all in --known."
+            for each in self.broken
+        ]
+        if self.copies:
+            found.append(
+                f"{listed(self.copies)} all but spells out what you hide, so its released cells "
+                "say little about their person. Consider --drop."
+            )
+        if self.thin_rows:
+            shared = "hidden class and known values" if self.given else "hidden class"
+            found.append(
+                f"{self.thin_rows:,} row(s) share their {shared} with fewer than "
+                f"{_POORLY_MATCHED} people. They are hidden like the rest, but their released rows "
+                "may be quite unlike them."
+            )
+        if wrote_no_keys and "the row order" not in self.beside:
+            found.append("Without --keys, nobody can join this release back to your rows.")
+        return found
+
+
+def prepare(
+    source: Source,
+    view: ViewName,
+    budgets: Mapping[str, float],
+    keep_order: bool,
+    seed: int,
+    device: torch.device,
+) -> tuple[Task, Scope]:
+    sample = sample_people(source.hide, source.groups, seed, device)
+    hide, keep = (
+        tuple(scorable(each, sample) for each in role) for role in (source.hide, source.keep)
+    )
+    permuted, bins = zip(*map(permuted_classes, source.hide), strict=True)
+    given, people = source.given(), source.people
+    large = LARGE_FOR_TABLES if source.vectors is None else LARGE_FOR_VECTORS
+    strata = stratify(given, people, large, rng := child_rng(seed, "strata"))
+    labels = Labels(
+        combinations(*permuted), hide, source.keep, strata.codes, strata.folds, source.groups
+    )
+    rows: Rows
+    if source.vectors is None:
+        pooled = source.named(source.pooled)
+        rows = TableRows.generated(pooled, given, source.bin_edges, labels, seed)
+    else:
+        rows = VectorRows(source.vectors, labels, seed)
+    table = rows.notes if isinstance(rows, TableRows) else None
+    hidden = tuple(
+        HiddenScope(
+            each.name,
+            sampling_error(each, source.groups),
+            n_bins,
+            len(each.codes) - int(each.counts().sum()),
+            _known_advantage(given, each, sample) if given else None,
+            int(np.sum(whole.people(source.groups)[whole.counts() > 0] < _SEARCHABLE)),
+            _SHOWN_GAIN * sampling_error(each.take(sample.rows), sample.groups),
+        )
+        for each, whole, n_bins in zip(hide, source.hide, bins, strict=True)
+    )
+    carried, several = source.named(source.carry), bool(source.grouped_by)
+    doubts = [
+        f"The attackers cannot read {each.name} as a person would, and it may give the secret away."
+        for each in carried
+        if each.kind == "text"
+    ] + [
+        f"{each.unattacked_rows:,} row(s) are in classes of {each.name} too rare to attack."
+        for each in hidden
+        if each.unattacked_rows
+    ]
+    terms = Terms(
+        beside=(*["the row order"] * keep_order, *(each.name for each in carried)),
+        doubts=tuple(doubts),
+        linkable=several and (keep_order or bool(source.carry)),
+    )
+    scope = Scope(
+        proved=terms.proved,
+        beside=terms.beside,
+        hidden=hidden,
+        known=source.known,
+        strata=strata.count,
+        strata_luck=max(strata.luck(each, people, rng) for each in hide) if given else 0.0,
+        binned_known=tuple(source.bin_edges),
+        group=", ".join(source.grouped_by) or None,
+        copies=rows.copies() if isinstance(rows, TableRows) else (),
+        thin_rows=int(np.sum(count_people(labels.cells, people)[labels.cells] < _POORLY_MATCHED)),
+        people=int(people.max()) + 1,
+        alone=strata.alone,
+        blanks=source.with_blanks,
+        left_out=source.left_out,
+        merged=table.merged if table else {},
+        broken=table.broken if table else (),
+    )
+    task = Task(rows, labels, keep, sample, view, budgets, source.known, keep_order, carried, terms)
+    return task, scope
+
+
+def _known_advantage(given: list[Column], hidden: Attribute, sample: AttackedPeople) -> float:
+    items = np.column_stack([each.codes[sample.rows] for each in given])
+    return sample.advantage(hidden, TableSpace(given).coordinates(items))
+
+
+def against(scope: Scope) -> str:
+    beyond = f" beyond {', '.join(scope.given)}" if scope.given else ""
+    return f"a recipient who sees one row of a person and knows no true value of theirs{beyond}"
+
+
+def not_covered(scope: Scope, budgets: Mapping[str, float]) -> tuple[str, ...]:
+    found = []
+    if scope.group:
+        found.append(
+            "The proof covers one row, not a person. Whoever can tell which released rows are "
+            "one person's may learn more."
+        )
+    for each in scope.hidden:
+        if each.rare_classes:
+            found.append(
+                f"{each.rare_classes} class(es) of {each.name} have fewer than {_SEARCHABLE} "
+                "people, too few for the searches to tell whether the file exposes them."
+            )
+        if each.least_shown_gain > 2 * budgets[each.name]:
+            found.append(
+                f"With so few people, a search must gain about {min(each.least_shown_gain, 1):.2f} "
+                f"on {each.name} to be told from luck."
+            )
+    found += [
+        f"{each.name} is hidden only between its {each.bins} bins, not within them."
+        for each in scope.hidden
+        if each.bins
+    ]
+    return (
+        *found,
+        "This is no anonymisation: people can still be recognised, and other attributes inferred.",
+        "It holds for one release. Two releases of the same rows can be averaged.",
+        "Whoever knows a true value of a person can compare it with their released row.",
+    )
+
+
+def next_steps(scope: Scope, findings: Findings) -> tuple[str, ...]:
+    if holds(findings.verdict):
+        return ("Send this one file, and keep the keys private. Never release these rows again.",)
+    steps = ["Keep the file back."]
+    if scope.beside:
+        steps.append("Leave out `--keep-order` and `--carry`, and join back with `--keys`.")
+    if scope.proved:
+        steps.append(
+            "If people have several rows, name them in `--group`. Otherwise drop the columns "
+            "that the search used, or use `attrveil fit`."
+        )
+    return (" ".join(steps),)

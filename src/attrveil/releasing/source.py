@@ -1,0 +1,271 @@
+"""The rows that are to be released: read, checked, and given their roles."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attrveil.core.cells import listed
+from attrveil.core.dataset import BLANK, Attribute, ColumnRole
+from attrveil.core.errors import InputError
+from attrveil.core.runtime import progress
+from attrveil.core.sampling import child_rng
+from attrveil.inputs.labels import (
+    binning_warning,
+    check_combinations,
+    merged_spelling_warnings,
+    require_two_classes,
+    with_blank_classes,
+)
+from attrveil.inputs.origin import Origin, open_origin
+from attrveil.inputs.source import named_attribute
+from attrveil.io.options import Names, SourceOptions, as_names
+from attrveil.releasing.association import combinations
+from attrveil.releasing.columns import Column, read_column, recognised
+from attrveil.releasing.people import People, find_people, may_name_people
+
+MAX_TABLE_COLUMNS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    origin: Origin
+    cells: pd.DataFrame  # as typed
+    vectors: np.ndarray | None
+    hide: tuple[Attribute, ...]  # every row has a class, however rare or blank
+    keep: tuple[Attribute, ...]
+    groups: np.ndarray | None
+    grouped_by: tuple[str, ...]  # the columns that tell people apart, if any has several rows
+    columns: Mapping[str, Column]  # in the table's order
+    pooled: tuple[str, ...]  # the columns that the pool holds
+    known: tuple[str, ...]
+    bin_edges: Mapping[str, np.ndarray]  # of the known amounts of which only the bin is known
+    carry: tuple[str, ...]
+    left_out: tuple[str, ...]
+    ids: tuple[str, ...]  # left out of the release, and listed in the keys
+    warnings: tuple[str, ...]
+
+    @property
+    def people(self) -> np.ndarray:
+        return np.arange(len(self.cells)) if self.groups is None else self.groups
+
+    @property
+    def with_blanks(self) -> tuple[str, ...]:
+        """The kept columns whose blanks stay, so that the recipient learns who has one."""
+        kept = (each.name for each in self.keep if each.name in self.pooled)
+        return tuple(n for n in kept if n not in self.known and self.columns[n].blanks().any())
+
+    def given(self) -> list[Column]:
+        """All that a released row shares with its person, by design."""
+        found = []
+        for column in self.named([*self.known, *self.with_blanks]):
+            codes, edges = column.codes, self.bin_edges.get(column.name)
+            if edges is not None:
+                amounts, words = column.cells(codes)  # a word is known as it is
+                codes = np.where(words < 0, np.searchsorted(edges, amounts), -1 - words)
+            elif column.name in self.with_blanks:
+                codes = np.where(column.blanks()[codes], codes, -1)
+            if codes is not column.codes:
+                keys, codes = np.unique(codes, return_inverse=True)
+                column = Column(column.name, "category", codes, np.empty(0), tuple(map(str, keys)))
+            found.append(column)
+        return found
+
+    def described(self) -> tuple[ColumnRole, ...]:
+        """Each column's type and role, for the result."""
+        origin = self.origin
+        named = {
+            "hidden": [each.name for each in self.hide],
+            "kept": [each.name for each in self.keep],
+            "known": self.known,
+            "carried": self.carry,
+            "input": self.pooled,
+            "left out": [n for n in self.left_out if n not in (origin.group, origin.split)],
+        }
+
+        def type_of(name: str, role: str) -> str | None:
+            if name in self.columns:
+                return self.columns[name].type
+            is_unread = role in ("dropped", "unused")
+            return None if is_unread else origin.type_of(self.cells, name, self.groups)
+
+        return tuple(
+            ColumnRole(n, type_of(n, role), role) for n, role in origin.roles(named).items()
+        )
+
+    def named(self, names: Sequence[str]) -> list[Column]:
+        return [self.columns[name] for name in names]
+
+
+def read_source(
+    data: Any,
+    roles: Mapping[str, Names | None],
+    keep_is_known: bool,
+    options: SourceOptions,
+    repeats: str = "auto",
+) -> Source:
+    """`roles` names the columns to hide, keep, take as known and carry."""
+    if not as_names(roles["hide"]):
+        raise InputError("Name the attribute to hide with --hide.")
+    if keep_is_known and not as_names(roles["keep"]):
+        raise InputError("--view beyond-target needs --keep, the column that stays unchanged.")
+    if any(options.get(each) is not None for each in ("text", "images", "image_column")):
+        raise InputError(
+            "`release` returns a table or vectors. Embed texts or images first, and give the "
+            "vectors with --features."
+        )
+    labels = [name for each in roles.values() for name in as_names(each)]
+    origin = open_origin(data, options, need_images=False, labels=labels)
+    hide, keep, known, carry = (
+        origin.find(roles[each]) for each in ("hide", "keep", "known", "carry")
+    )
+    _refuse_two_roles(hide, keep, known, carry, origin.find(options.get("drop")))
+    known = list(dict.fromkeys(known + keep * keep_is_known))
+    cells, vectors, warnings = origin.read()
+    if vectors is not None and carry:
+        raise InputError(
+            "An array has no room for carried columns. Join results back with --keys, and name "
+            "columns that the recipient already has with --known."
+        )
+    named = {*keep, *known, *carry}
+    others = [name for name in cells if name not in origin.reserved and name not in hide]
+    wanted = {*known, *carry} if vectors is not None else {*others, *named}
+    columns = _read_columns(origin, cells, [name for name in cells if name in wanted])
+    unread = [n for n in cells if n not in (*columns, *hide, origin.group) and may_name_people(n)]
+    unused = _read_columns(origin, cells, [n for n in unread if n not in origin.table.faults])
+    found = _people(origin, cells, [*columns.values(), *unused.values()], hide, repeats)
+    groups = None if found is None else found.codes
+    people = np.arange(len(cells)) if groups is None else groups
+    if found is not None and origin.group is None:
+        warnings.append(_grouping_warning(found))
+    hidden, kept = (
+        tuple(_classes(origin, cells, name, groups, warnings) for name in each)
+        for each in (hide, keep)
+    )
+    check_combinations(kept, "kept")
+    warnings += [binning_warning(each) for each in kept if each.bin_edges]
+    insisted = [*origin.categorical, *known]
+    columns = {
+        n: each if n in insisted else recognised(each, people) for n, each in columns.items()
+    }
+    _refuse_known_ids([columns[name] for name in known if name not in keep], people)
+    person = found.columns if found is not None and found.by_id else ()
+    left_out = [n for n, c in columns.items() if (c.identifies or n in person) and n not in named]
+    pooled = [] if vectors is not None else [n for n in columns if n not in (*left_out, *carry)]
+    if vectors is None:
+        _require_something_to_change(columns, [name for name in pooled if name not in named])
+        left_out += [n for n in (origin.group, origin.split) if n and n not in (*named, *hide)]
+    if left_out:
+        warnings.append(
+            f"Left out {listed(left_out, len(left_out))}: ids, free text and the group and split "
+            "columns belong to one person. Join results back with --keys. If a column holds "
+            "categories, name it in --categorical."
+        )
+    ids = [n for n in left_out if n in person or (n in columns and columns[n].kind == "id")]
+    ids += [name for name, each in unused.items() if recognised(each, people).kind == "id"]
+    binned = [name for name in known if name not in keep and name in _binned_by_name(origin)]
+    edges = {n: _classes(origin, cells, n, groups, []).bin_edges for n in binned}
+    return Source(
+        origin=origin,
+        cells=cells,
+        vectors=vectors,
+        hide=hidden,
+        keep=kept,
+        groups=groups,
+        grouped_by=found.columns if found and people.max() + 1 < len(people) else (),
+        columns=columns,
+        pooled=tuple(pooled),
+        known=tuple(known),
+        bin_edges={n: np.array(e) for n, e in edges.items() if e and columns[n].kind == "number"},
+        carry=tuple(carry),
+        left_out=tuple(left_out),
+        ids=tuple(ids),
+        warnings=tuple(warnings),
+    )
+
+
+def _people(
+    origin: Origin, cells: pd.DataFrame, columns: list[Column], hide: list[str], repeats: str
+) -> People | None:
+    if origin.group is not None:
+        return People(origin.groups(cells), (origin.group,), by_id=True)
+    if repeats == "people" or not columns:
+        return None
+    hidden = [_classes(origin, cells, name, None, []) for name in hide]
+    if repeats == "copies":
+        rows = np.arange(len(cells))
+        alike = [each for each in columns if not recognised(each, rows).identifies]
+        codes = combinations(*(each.codes for each in hidden), *(each.codes for each in alike))
+        return People(codes, tuple(each.name for each in alike), by_id=False)
+    labelled = [e.only(np.array([c != BLANK for c in e.classes])).codes for e in hidden]
+    return find_people(columns, labelled, child_rng(0, "people"))
+
+
+def _grouping_warning(found: People) -> str:
+    return (
+        f"Rows that agree on {listed(found.columns, 4)} seem to be one person's, so the "
+        f"{len(found.codes):,} rows count as {found.codes.max() + 1:,} people. If that is wrong, "
+        "name the person in --group, or pass --repeats people if every row is a different person."
+    )
+
+
+def _refuse_known_ids(known: list[Column], people: np.ndarray) -> None:
+    ids = [e for e in known if e.kind == "category" or may_name_people(e.name)]
+    if unique := [each.name for each in ids if each.people(people).max() < 2]:
+        raise InputError(
+            f"{listed(unique)} is different for everyone, so no released row could be like its "
+            "person. Name it in --carry instead of --known."
+        )
+
+
+def _binned_by_name(origin: Origin) -> list[str]:
+    bins = origin.options.get("bins")
+    return origin.find(list(bins)) if isinstance(bins, Mapping) else []
+
+
+def _refuse_two_roles(
+    hide: list[str], keep: list[str], known: list[str], carry: list[str], drop: list[str]
+) -> None:
+    released = {"kept": keep, "known": known, "carried": carry}
+    clashes = [("hidden", hide, *each) for each in released.items()]
+    clashes += [("dropped", drop, *each) for each in released.items()]
+    clashes += [("kept", keep, "carried", carry), ("known", known, "carried", carry)]
+    for first, names, second, others in clashes:
+        if both := [name for name in names if name in others]:
+            raise InputError(
+                f"{listed(both)} cannot be both {first} and {second}. Choose one role."
+            )
+
+
+def _classes(
+    origin: Origin, cells: pd.DataFrame, name: str, groups: np.ndarray | None, warnings: list[str]
+) -> Attribute:
+    column = origin.table.plain(cells, [name])[name]
+    attribute = with_blank_classes(named_attribute(column, name, origin, groups), column)
+    require_two_classes(attribute)
+    warnings += merged_spelling_warnings(column, attribute)
+    return attribute
+
+
+def _read_columns(origin: Origin, cells: pd.DataFrame, names: list[str]) -> dict[str, Column]:
+    if len(names) > MAX_TABLE_COLUMNS:
+        raise InputError(
+            f"The table has {len(names):,} columns to release, and the limit is "
+            f"{MAX_TABLE_COLUMNS}. Drop some, or give numeric ones as vectors with --features."
+        )
+    columns = {}
+    with progress("Reading the columns", len(names)) as advance:
+        for name in names:
+            columns[name] = read_column(origin.table.plain(cells, [name])[name], name)
+            advance(1)
+    return columns
+
+
+def _require_something_to_change(columns: Mapping[str, Column], free: list[str]) -> None:
+    if not any(columns[name].n_codes > 1 for name in free):
+        raise InputError(
+            "No column is left to release: each is hidden, kept, known, carried, constant, an id "
+            "or free text. Add columns that describe the rows, or give vectors with --features."
+        )

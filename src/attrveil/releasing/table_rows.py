@@ -1,0 +1,259 @@
+"""A table's part in an exact release: its generated pool, and what makes a match close."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from attrveil.core.dataset import MISSING, Attribute
+from attrveil.core.runtime import without_spinning
+from attrveil.core.sampling import child_rng
+from attrveil.inputs.column_types import one_row_each
+from attrveil.releasing.association import revealing_power
+from attrveil.releasing.columns import Column, column_of_amounts
+from attrveil.releasing.generator import PoolNotes, Request, generate, pool_notes
+from attrveil.releasing.matching import match, squared_distances
+from attrveil.releasing.task import MOST_AMOUNTS, Labels, Pool
+
+_WORDS = 24  # of one column that get a coordinate each; rarer ones still count as changed
+_CHANGED_AMOUNT = 0.8  # what any change to an amount costs, beside the cost of its size
+_RANK_SCALE = 1.5
+LEVELS = 10  # of a column, wherever it is tabulated
+_SCORE_WEIGHT = 60.0  # a change of a twelfth in the kept score's rank costs about one changed cell
+_KEPT_WEIGHT = 3.0
+_MOST_SCORES = 4
+_COPY_POWER = 0.95
+_UNTESTED_LEAK = 0.04  # the advantage that the untested terms of a kept column's model may give
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1_500_000
+_CHUNK_ROWS = 100_000
+
+
+class TableSpace:
+    """Items are rows of codes. A changed word costs 1, and so, about, does a changed amount."""
+
+    search_rows = 6_000
+
+    def __init__(self, columns: Sequence[Column], scores: int = 0) -> None:
+        """The last `scores` columns are a model's scores, in which only the distance counts."""
+        self._ranks = [(_RANK_SCALE * each.ranks()).astype(np.float32) for each in columns]
+        self._levels = [_word_levels(each) for each in columns]
+        self._is_amount = [len(each.amounts) > 0 for each in columns]
+        self._prices = np.where(self._is_amount, _CHANGED_AMOUNT, 1)
+        self._prices[len(columns) - scores :] = 0
+        self._weights = np.ones(len(columns))
+
+    def weighted(self, weights: np.ndarray) -> "TableSpace":
+        """A column of weight 0 is not seen at all."""
+        space = copy.copy(self)
+        space._weights = weights
+        return space
+
+    def only(self, places: Sequence[int] | np.ndarray) -> "TableSpace":
+        return self.weighted(np.isin(np.arange(len(self._weights)), places).astype(float))
+
+    def coordinates(self, items: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(self._weights)
+        widths = [int(self._levels[j].max()) + 1 for j in used]
+        words = np.zeros((len(items), sum(widths) + 1), dtype=np.float32)
+        start, rows = 0, np.arange(len(items))
+        for j, width in zip(used, widths, strict=True):
+            if width:
+                level = self._levels[j][items[:, j]]
+                words[rows, np.where(level < 0, -1, start + level)] = np.sqrt(self._weights[j] / 2)
+            start += width
+        return np.hstack([words[:, :-1], self._scaled_ranks(items)])
+
+    def cost(self, rows: np.ndarray, synthetic: np.ndarray) -> np.ndarray:
+        cost = squared_distances(self._scaled_ranks(rows), self._scaled_ranks(synthetic))
+        prices = self._weights * self._prices
+        for price in np.unique(prices[prices > 0]):
+            changes = np.zeros(cost.shape, dtype=np.uint8 if len(prices) < 256 else np.uint16)
+            for j in np.flatnonzero(prices == price):
+                changes += rows[:, j, None] != np.ascontiguousarray(synthetic[:, j])
+            cost += changes * np.float32(price)
+        return cost
+
+    def _scaled_ranks(self, items: np.ndarray) -> np.ndarray:
+        amounts = np.flatnonzero(self._weights * self._is_amount)
+        ranks = np.empty((len(items), len(amounts)), dtype=np.float32)
+        for place, j in enumerate(amounts):
+            ranks[:, place] = self._ranks[j][items[:, j]] * np.sqrt(self._weights[j])
+        return ranks
+
+
+def _word_levels(column: Column) -> np.ndarray:
+    """Each code's coordinate, or -1 for an amount."""
+    n_amounts = len(column.amounts)
+    words = column.levels(_WORDS)[n_amounts:]
+    return np.concatenate([np.full(n_amounts, -1), words - words.min(initial=2**30)])
+
+
+class TableRows:
+    """The real rows and the synthetic ones, as codes of the same columns."""
+
+    attackers: tuple[str, ...] = ("boosted trees",)
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        synthetic: np.ndarray,
+        labels: Labels,
+        known: Sequence[str],
+        seed: int,
+        notes: PoolNotes,
+    ) -> None:
+        self.columns, self.labels, self.seed, self.notes = columns, labels, seed, notes
+        self.items = np.column_stack([each.codes for each in columns])
+        self.pool = Pool("generated", synthetic)
+        self.space = TableSpace(columns)
+        self.known = self.places(known)
+        self.kept = self.places([each.name for each in labels.keep])
+        n_sampled = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns))
+        self.sample = child_rng(seed, "sample").permutation(len(self.items))[:n_sampled]
+        self.powers = np.array(
+            [self.power(self.levels(self.items, j)) for j in range(len(columns))]
+        )
+
+    @classmethod
+    def generated(
+        cls,
+        columns: Sequence[Column],
+        known: Sequence[Column],
+        bin_edges: Mapping[str, np.ndarray],
+        labels: Labels,
+        seed: int,
+    ) -> "TableRows":
+        """A `known` column is one of `columns`, or says less: its bin, or whether it is blank."""
+        everything = [*columns, *(each for each in known if each not in columns)]
+        places = {each.name: j for j, each in enumerate(columns)}
+        people = labels.people
+        kept = {places[each.name]: each for each in labels.keep}
+        request = Request(
+            everything,
+            people,
+            known=[everything.index(each) for each in known],
+            kept=list(kept),
+            binned={
+                places[each.name]: (everything.index(each), bin_edges[each.name])
+                for each in known
+                if each.name in bin_edges
+            },
+            untested={j: _affordable_terms(each, labels) for j, each in kept.items()},
+        )
+        by_stratum = np.argsort(labels.strata, kind="stable")
+        table, schema = generate(request, labels.folds, by_stratum, child_rng(seed, "pool"))
+        wider = [column.including(cells) for column, cells in zip(columns, table, strict=False)]
+        codes = [column.encode(cells) for column, cells in zip(wider, table, strict=False)]
+        unchanged = [each.name for each in known if each in columns]
+        synthetic = np.column_stack(codes).astype(np.int32)
+        return cls(
+            wider, synthetic, labels, unchanged, seed, pool_notes(schema, table, len(columns))
+        )
+
+    def places(self, names: Sequence[str]) -> list[int]:
+        return [j for j, each in enumerate(self.columns) if each.name in names]
+
+    def levels(self, items: np.ndarray, j: int) -> np.ndarray:
+        """Column j's levels in the sampled rows."""
+        most = LEVELS if len(self.columns[j].amounts) else 3 * LEVELS
+        return self.columns[j].levels(most)[items[self.sample, j]]
+
+    def power(self, levels: np.ndarray) -> float:
+        rows = one_row_each(levels, self.labels.people[self.sample])
+        classes = (each.codes[self.sample[rows]] for each in self.labels.hide)
+        return max(revealing_power(levels[rows], each) for each in classes)
+
+    def copies(self) -> tuple[str, ...]:
+        places = np.setdiff1d(np.flatnonzero(self.powers > _COPY_POWER), self.known)
+        return tuple(self.columns[j].name for j in places)
+
+    def pools(self) -> Iterator[Pool]:
+        yield self.pool
+
+    def match(
+        self, pool: Pool, row_cells: np.ndarray, synthetic_cells: np.ndarray, order: np.ndarray
+    ) -> np.ndarray:
+        scores, n = self._scores, len(self.items)
+        weights = np.ones(len(self.columns) + len(scores))
+        weights[self.kept], weights[self.known] = _KEPT_WEIGHT, 0
+        weights[len(self.columns) :] = _SCORE_WEIGHT / max(1, len(scores))
+        space = TableSpace([*self.columns, *scores], len(scores)).weighted(weights)
+        rows = np.column_stack([self.items, *(each.codes[:n] for each in scores)])
+        synthetic = np.column_stack([pool.synthetic, *(each.codes[n:] for each in scores)])
+        return match(space, rows, synthetic, row_cells, synthetic_cells, order)
+
+    def kept_classes(self, kept: Attribute, items: np.ndarray) -> np.ndarray:
+        """The class that these real or synthetic rows hold in a kept column."""
+        (j,) = self.places([kept.name])
+        column, of_code = self.columns[j], np.full(self.columns[j].n_codes, MISSING)
+        of_code[column.codes] = kept.codes
+        if len(real := np.flatnonzero(column.counts()[: len(column.amounts)])):
+            above = np.searchsorted(real, np.arange(len(column.amounts))).clip(max=len(real) - 1)
+            of_code[: len(column.amounts)] = of_code[real[above]]  # a new amount is like the next
+        return of_code[items[:, j]]
+
+    def features(self, items: np.ndarray, with_kept: bool = True) -> np.ndarray:
+        places = [j for j in range(len(self.columns)) if with_kept or j not in self.kept]
+        # Ranks would bend the sums and differences of amounts.
+        amounts = [self.columns[j].values(items[:, j]) for j in places if self._is_graded(j)]
+        return np.column_stack([self.space.only(places).coordinates(items), *amounts])
+
+    def tree_inputs(self, items: np.ndarray) -> np.ndarray:
+        """One small number a column. Those of `is_nominal` have no order."""
+        return np.column_stack([each[items[:, j]] for j, each in enumerate(self._fine_levels)])
+
+    @property
+    def is_nominal(self) -> np.ndarray:
+        return np.array([len(each.amounts) == 0 for each in self.columns])
+
+    def amounts(self, items: np.ndarray) -> np.ndarray:
+        graded = [j for j in np.argsort(-self.powers, kind="stable") if self._is_graded(j)]
+        ranks = [self.columns[j].ranks()[items[:, j]] for j in graded[:MOST_AMOUNTS]]
+        return np.column_stack([np.empty((len(items), 0)), *ranks])
+
+    def _is_graded(self, j: int) -> bool:
+        return len(self.columns[j].amounts) > LEVELS
+
+    @cached_property
+    def _fine_levels(self) -> list[np.ndarray]:
+        return [each.levels(120).astype(np.uint8) for each in self.columns]
+
+    @cached_property
+    def _scores(self) -> list[Column]:
+        """Predictions of the kept columns from the others: for the real rows, then the pool."""
+        others = np.setdiff1d(np.arange(len(self.columns)), self.kept)
+        items, scores = np.concatenate([self.items, self.pool.synthetic]), []
+        x = self.tree_inputs(items)[:, others]
+        taught = np.concatenate([self.sample, len(self.items) + self.sample])
+        for j in self.kept:
+            column, codes = self.columns[j], items[taught, j]
+            labelled = np.flatnonzero(~column.blanks()[codes])
+            targets = [column.ranks()[codes]]
+            if not len(column.amounts):
+                commonest = np.argsort(-np.bincount(codes[labelled]), kind="stable")
+                count = len(np.unique(codes[labelled]))
+                targets = [codes == code for code in commonest[: count if count > 2 else 1]]
+            for target in targets[: max(1, _MOST_SCORES // len(self.kept))]:
+                model = HistGradientBoostingRegressor(
+                    max_iter=120,
+                    max_leaf_nodes=12,
+                    categorical_features=self.is_nominal[others],
+                    early_stopping=False,
+                    random_state=0,
+                )
+                with without_spinning("openmp"):
+                    model.fit(x[taught[labelled]], target[labelled])
+                    chunks = np.array_split(x, 1 + len(x) // _CHUNK_ROWS)
+                    score = np.concatenate([model.predict(chunk) for chunk in chunks])
+                scores.append(column_of_amounts("", "number", score.round(4)))
+        return scores
+
+
+def _affordable_terms(kept: Attribute, labels: Labels) -> float:
+    """p untested terms remember sqrt(p / n) of a kept label, which tells something of P."""
+    rows = one_row_each(kept.codes, labels.people)
+    power = max(revealing_power(kept.codes[rows], each.codes[rows]) for each in labels.hide)
+    n = int(labels.people.max()) + 1
+    return n * _UNTESTED_LEAK**2 / (0.64 * power + 0.02)

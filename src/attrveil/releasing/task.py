@@ -1,0 +1,59 @@
+"""What an exact release is asked to do, and the two kinds of rows that it can do it for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from attrveil.core.dataset import Attribute
+from attrveil.releasing.association import combinations
+
+MOST_AMOUNTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    permuted: np.ndarray  # every row's class, however rare or blank: all hidden attributes together
+    hide: tuple[Attribute, ...]  # as they are attacked; a class too rare to score is MISSING
+    keep: tuple[Attribute, ...]  # every row has a class
+    strata: np.ndarray
+    folds: np.ndarray  # a small stratum's pool is learnt without its fold; a large one has -1
+    groups: np.ndarray | None = None
+
+    @cached_property
+    def people(self) -> np.ndarray:
+        return np.arange(len(self.permuted)) if self.groups is None else self.groups
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return combinations(self.strata, self.permuted)
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Synthetic row i is in the stratum of real row i, and is otherwise tied to nobody."""
+
+    name: str
+    synthetic: np.ndarray
+
+
+class Rows(Protocol):
+    """A table or vectors. Its `items` and a pool's rows have the same form."""
+
+    items: np.ndarray
+    attackers: tuple[str, ...]  # the members of the audit's panel that suit it best
+
+    def pools(self) -> Iterator[Pool]:
+        """The closest to the rows first."""
+
+    def match(
+        self, pool: Pool, row_cells: np.ndarray, synthetic_cells: np.ndarray, order: np.ndarray
+    ) -> np.ndarray: ...
+
+    def features(self, items: np.ndarray, with_kept: bool = True) -> np.ndarray:
+        """What classifiers read."""
+
+    def amounts(self, items: np.ndarray) -> np.ndarray:
+        """The few measures in which a small shift would show most."""

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from attrveil.auditing.findings import HiddenFinding
+from attrveil.auditing.problem import overall
+from attrveil.auditing.score import HeldOut
+from attrveil.auditing.verdict import verdict_of
+from attrveil.core.dataset import Attribute
+from attrveil.core.records import Estimate, jsonable
+from attrveil.releasing import attackers
+from attrveil.releasing.attackers import Gain, expected_accuracy, panel_p_value, sampling_error
+from attrveil.releasing.linkage import LinkageAttack
+from attrveil.releasing.permutation import permute_within
+from attrveil.releasing.procedure import Terms, release_claims
+from attrveil.releasing.row_attacks import MatchedRowAttack
+from attrveil.report.commands.release import reason
+
+NOTHING, WIDE, LARGE = Estimate(0, -0.02, 0.02), Estimate(0.1, -0.02, 0.22), Estimate(0.3, 0.2, 0.4)
+ORDERED = Terms(beside=("the row order",))
+
+
+def claims(matched=(NOTHING, 0.5), search=(NOTHING, 0.5), terms=None, pooled=None):
+    fields = dict.fromkeys(HiddenFinding.__annotations__)
+    return release_claims(
+        HiddenFinding(**fields | {"name": "p", "pooled_advantage": pooled, "doubts": ()}),
+        MatchedRowAttack("p", "linear", *matched, ()),
+        LinkageAttack("generated", (Gain("p", "age", NOTHING, NOTHING, *search),), 0, 0),
+        terms or Terms(),
+        budget=0.05,
+        n_rows=100,
+        n_hidden=1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict"),
+    [
+        ({}, "certified"),
+        ({"matched": (WIDE, 0.03)}, "certified"),  # luck
+        ({"matched": (LARGE, 0.008)}, "certified"),  # luck, over two attacks
+        ({"matched": (Estimate(0.02, 0.01, 0.03), 1e-4)}, "certified"),
+        ({"matched": (LARGE, 1e-4)}, "exceeded"),
+        ({"search": (Estimate(0.07, 0.04, 0.1), 1e-4)}, "inconclusive"),
+        ({"search": (LARGE, 1e-4)}, "exceeded"),
+        ({"terms": ORDERED}, "met"),
+        ({"terms": ORDERED, "matched": (WIDE, 0.5)}, "inconclusive"),
+        ({"terms": ORDERED, "search": (LARGE, 1e-4)}, "exceeded"),
+        ({"terms": Terms(("name",), ("Unread.",))}, "inconclusive"),
+        ({"terms": Terms(("id",), linkable=True), "pooled": LARGE}, "exceeded"),
+    ],
+)
+def test_the_verdict(case, verdict):
+    held = claims(**case)
+    assert verdict_of(held, 0.05) == verdict
+    reasons = [reason(jsonable(each._asdict()), "p", 0.05) for each in held]
+    assert any(reasons) == (verdict in ("exceeded", "inconclusive"))
+
+
+def held_out(labels):
+    return HeldOut(overall(Attribute("p", labels, ("a", "b"))), np.arange(len(labels)), None)
+
+
+def test_the_permutation_test_holds_its_level_for_a_panel_that_knows_the_strata():
+    rng = np.random.default_rng(0)
+    strata = np.arange(120) % 2
+    labels = np.where(rng.random(120) < 0.85, strata, 1 - strata)
+    panel = [strata, *np.where(rng.random((8, 120)) < 0.7, strata, 1 - strata)]
+    assert expected_accuracy(strata, held_out(labels), strata) == pytest.approx(
+        held_out(labels).score(strata).value
+    )
+    tests = (held_out(permute_within(labels, strata, rng.permutation)) for _ in range(50))
+    assert sum(panel_p_value(panel, each, strata, rng) <= 0.2 for each in tests) <= 15
+    assert panel_p_value([*panel, 1 - labels], held_out(labels), strata, rng) < 0.001
+
+
+def test_the_permutation_test_counts_people_whose_rows_are_matched_alike(monkeypatch):
+    monkeypatch.setattr(attackers, "_MOST_DRAWS", 200)
+    rng, people = np.random.default_rng(0), np.repeat(np.arange(20), 30)
+    strata, alarms = np.zeros(600, dtype=int), 0
+    for _ in range(40):
+        labels, guesses = rng.permutation(np.arange(20) % 2)[people], rng.integers(2, size=20)
+        test = HeldOut(overall(Attribute("p", labels, ("a", "b"))), np.arange(600), people)
+        alarms += panel_p_value([guesses[people]], test, strata, rng) <= 0.05
+    assert alarms <= 5  # by rows it would be about 30
+    assert panel_p_value([labels], test, strata, rng) < 0.01
+
+
+def test_a_blind_guess_leaves_the_sampling_error_once_in_twenty():
+    rng = np.random.default_rng(0)
+    labels = np.repeat([0, 1, 2], [400, 200, 49])
+    guesses, band = np.arange(649) % 3, sampling_error(Attribute("p", labels, tuple("abc")))
+    deals = (rng.permutation(labels) for _ in range(1_000))
+    recalls = np.array([np.bincount(d, d == guesses) / np.bincount(d) for d in deals]).mean(1)
+    assert 0.03 < np.mean(np.abs(recalls - 1 / 3) * 1.5 > band) < 0.07

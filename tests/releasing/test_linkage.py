@@ -1,0 +1,71 @@
+"""The searches must find people in a pool of real cells, and nobody in a generated one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from release_steps import orders, payroll, task_of
+
+from attrveil.releasing.linkage import attack_pool
+from attrveil.releasing.matching import match
+from attrveil.releasing.procedure import FALSE_ALARMS
+from attrveil.releasing.task import Pool
+
+
+def blended_pool(task):
+    """As in version 0.2.0: a row's revealing cells are borrowed from close rows, a few each."""
+    rows, rng, synthetic = task.rows, np.random.default_rng(0), task.rows.items.copy()
+    revealing, cells = np.argsort(-rows.powers)[:4], task.labels.cells
+    for part in (revealing[turn::2] for turn in (1, 0)):
+        permuted, order = rng.permutation(cells), rng.permutation(len(synthetic))
+        donor = match(
+            rows.space, synthetic, rows.items, cells, permuted, order, avoid_own=True, refine=False
+        )
+        synthetic[:, part] = rows.items[donor][:, part]
+    return Pool("blended", synthetic)
+
+
+def searches(task, pool):
+    found = attack_pool(task.rows, pool, task.labels, task.sample).searches
+    level = FALSE_ALARMS / 2 / len(found)
+    return found, {e.knows for e in found if e.gain.low > 0.05 and e.p_value <= level}
+
+
+@pytest.mark.parametrize(
+    "table", [payroll(1_500), orders(), orders().drop(columns="customer_id")], ids=list("abc")
+)
+def test_a_pool_of_real_cells_is_caught_and_the_generated_one_is_not(table):
+    task = task_of(table, keep="outcome")
+    found, caught = searches(task, blended_pool(task))
+    assert "salary" in caught
+    assert found[0].gain.value > 0.4
+    assert not searches(task, task.rows.pool)[1]
+
+
+def test_amounts_that_were_only_jittered_are_found_by_the_nearest():
+    task = task_of(payroll(1_000))
+    (j,), synthetic = task.rows.places(["salary"]), task.rows.items.copy()
+    synthetic[:, j] = np.minimum(
+        synthetic[:, j] + 1, synthetic[:, j].max()
+    )  # the next code, never a real one
+    assert "salary" in searches(task, Pool("jittered", synthetic))[1]
+
+
+def test_the_search_sees_through_a_pool_that_copies_some_people():
+    """Only those who know nearly all of a row can pick its person out of this file."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(600, 12))).add_prefix("c")
+    task = task_of(table.assign(sex=table.c0))
+    synthetic = task.rows.items.copy()
+    synthetic[300:, 0] = rng.permutation(synthetic[300:, 0])
+    found, caught = searches(task, Pool("half", synthetic))
+    assert found[0].knows == "all but c0"
+    assert found[0].gain.low > 0.2
+    assert "all but c0" in caught
+
+
+def test_a_secret_in_an_interaction_is_read():
+    table, rng = payroll(1_000).drop(columns=["dept", "hours"]), np.random.default_rng(1)
+    table["night"] = rng.integers(2, size=1_000)
+    table["north"] = table.night ^ (table.sex == "F")
+    task = task_of(table)
+    assert "salary" in searches(task, Pool("raw", task.rows.items))[1]
