@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from attrveil import AdversarialHider, InputError, defender_loss
+from attrveil.hiders.base import Task
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.3, 1.0])
@@ -28,6 +29,16 @@ def test_a_stacked_member_learns_what_it_learns_alone():
     outputs = [each.release.apply(data.x) for each in stack]
     np.testing.assert_allclose(outputs[2], alone.release.apply(data.x), atol=5e-3)
     assert min(np.abs(other - outputs[2]).mean() for other in outputs[:2]) > 0.1
+
+
+def test_a_member_with_rows_of_its_own_learns_from_those_alone():
+    data, hider = task(n=2000), AdversarialHider(device="cpu")
+    rows = np.arange(2000).reshape(2, -1)
+    keep, hide = ((each[0].take(rows[1]),) for each in (data.keep, data.hide))
+    (alone,) = hider.train(Task(data.x[rows[1]], keep, hide), [0.3], [0])
+    first, second = (e.release.apply(data.x) for e in hider.train(data, [0.3] * 2, [0] * 2, rows))
+    np.testing.assert_allclose(second, alone.release.apply(data.x), atol=5e-3)
+    assert np.abs(first - second).mean() > 0.02
 
 
 def test_it_weakens_its_own_adversary_and_keeps_all_four_classes():

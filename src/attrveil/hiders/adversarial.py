@@ -71,8 +71,18 @@ class AdversarialHider(Hider):
         members = self.train(task, [*knobs] * len(seeds), [s for s in seeds for _ in knobs])
         return [Trained(members[n : n + len(knobs)]) for n in range(0, len(members), len(knobs))]
 
-    def train(self, task: Task, lambdas: Sequence[float], seeds: Sequence[int]) -> list[Candidate]:
-        """Train one member for each (lambda, seed), all as one stack."""
+    def train(
+        self,
+        task: Task,
+        lambdas: Sequence[float],
+        seeds: Sequence[int],
+        rows: np.ndarray | None = None,
+    ) -> list[Candidate]:
+        """Train one member for each (lambda, seed), all as one stack.
+
+        `rows`, members x rows, numbers the labelled rows that each member learns from. Several
+        tasks that are laid end to end can so share a stack.
+        """
         if not all(0 <= each <= 1 for each in lambdas):
             raise InputError(f"Lambda must be between 0 and 1, but {list(lambdas)} was given.")
         if self.adversary_steps < 1:
@@ -80,12 +90,15 @@ class AdversarialHider(Hider):
         task, device = task.labelled(), resolve_device(self.device)
         game = _Game(task, self._encoders(task, seeds), lambdas, seeds, self.alpha, device)
         batch_size = BATCH_SIZE if task.x.ndim == 2 else CONV_BATCH_SIZE
-        steps = max(_MIN_STEPS, self.epochs * (len(task.x) // batch_size))
+        if rows is None:
+            rows = np.tile(np.arange(len(task.x)), (len(seeds), 1))
+        own, n_rows = torch.as_tensor(rows, device=device), rows.shape[1]
+        steps = max(_MIN_STEPS, self.epochs * (n_rows // batch_size))
         with progress("Training the adversarial encoder", steps) as advance:
-            for step, rows in enumerate(batches(len(task.x), batch_size, steps, seeds, device)):
-                game.play(rows, step, steps, self.adversary_steps)
+            for step, places in enumerate(batches(n_rows, batch_size, steps, seeds, device)):
+                game.play(own.gather(1, places), step, steps, self.adversary_steps)
                 advance(1)
-        return [game.candidate(index, each) for index, each in enumerate(lambdas)]
+        return [game.candidate(index, each, rows[index]) for index, each in enumerate(lambdas)]
 
     def _encoders(self, task: Task, seeds: Sequence[int]) -> "_Encoders":
         if self.encoder is not None:
@@ -183,9 +196,8 @@ class _Game:
         )
         _descend(self.defence, loss.sum(), step, steps)
 
-    def candidate(self, index: int, privacy_weight: float) -> Candidate:
-        release = self.encoders.release(index)
-        rows = np.arange(len(self.task.x))[:: 1 + len(self.task.x) // 5_000]
+    def candidate(self, index: int, privacy_weight: float, rows: np.ndarray) -> Candidate:
+        release, rows = self.encoders.release(index), rows[:: 1 + len(rows) // 5_000]
         z = release.apply(self.task.x[rows])
         own: dict[str, Any] = {}
         for adversary, hidden in zip(self.adversaries, self.task.hide, strict=True):
