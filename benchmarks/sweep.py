@@ -73,7 +73,7 @@ def main():
     device = torch.device(arguments.device)
     workspace = open_workspace(ADULT_PATH, "income", "sex", {"split": "split"})
     task = training_data(workspace, workspace.split(FOR_AUDIT).train, needs_vectors=True).task
-    hider = AdversarialHider(epochs=arguments.epochs, device=arguments.device)
+    hider = AdversarialHider(epochs=arguments.epochs, adversary_steps=1, device=arguments.device)
     warm_up = AdversarialHider(epochs=1, device=arguments.device)
     warm_up.candidates(task, hider.ladder)
     plain_loop(task, warm_up, 0.5, device)

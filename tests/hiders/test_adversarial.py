@@ -44,13 +44,25 @@ def test_a_member_with_rows_of_its_own_learns_from_those_alone():
 def test_it_weakens_its_own_adversary_and_keeps_all_four_classes():
     data = task(n=6000, agreement=0.5, classes=(4, 3))
     y = data.keep[0].codes
-    # With one update for each of the encoder's, the adversary lags and the game oscillates.
-    hider = AdversarialHider(dim=16, adversary_steps=3)
+    hider = AdversarialHider(dim=16)
     members = hider.train(data, [0.0, 0.6] * 4, [0, 0, 1, 1, 2, 2, 3, 3])
     own = np.reshape([each.details["own_adversary_accuracy"]["p"] for each in members], (4, 2))
     assert np.all(own[:, 1] < own[:, 0] - 0.1)  # on every seed
     z = members[1].release.apply(data.x)
     assert LogisticRegression().fit(z, y).score(z, y) > 0.85
+
+
+def test_damping_hides_from_a_fresh_attacker_what_the_undamped_game_only_flips():
+    data = task(n=4000, agreement=0.5, width=32)
+    p = data.hide[0].codes
+
+    def read(**training):
+        members = AdversarialHider(dim=8, **training).train(data, [0.7] * 3, [0, 1, 2])
+        releases = (each.release.apply(data.x) for each in members)
+        return np.mean([LogisticRegression().fit(z, p).score(z, p) for z in releases])
+
+    assert read() < 0.62
+    assert read(damped=False, adversary_steps=1) > 0.8
 
 
 def test_your_own_encoder_is_trained_but_not_changed():

@@ -253,6 +253,18 @@ def test_trials_stored_in_format_1_are_reused(tmp_path):
     assert result.rows == ({**record["trial"], **record["figures"], "key": record["key"]},)
 
 
+def test_a_study_goes_on_with_the_training_that_it_began_with(tmp_path):
+    old = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "old")
+    (path,) = old.glob("study/trials/*.json")
+    before = json.loads(path.read_text())
+    path.write_text("damaged")
+    again, fresh = (run_study(old / "spec.toml", old / name) for name in ("study", "new"))
+    assert "undamped" in again.warnings[0]
+    assert not any("undamped" in each for each in fresh.warnings)
+    assert again.rows[0]["key"] == before["key"] != fresh.rows[0]["key"]
+    assert again.rows[0]["own_adversary_accuracy"] != fresh.rows[0]["own_adversary_accuracy"]
+
+
 def test_a_verdict_stored_in_format_1_is_audited_again_and_its_file_stays(tmp_path):
     old = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "old")
     before = stored(old / "budget")

@@ -19,7 +19,8 @@ from attrveil.stages.release import Release
 
 ENCODER_WIDTH, HEAD_WIDTH = 64, 32
 BATCH_SIZE, CONV_BATCH_SIZE = 256, 64
-LEARNING_RATE = 3e-3
+LEARNING_RATE = 3e-3  # of both sides, when the game is not damped
+DEFENDER_RATE, ADVERSARY_RATE, ADVERSARY_DECAY = 1e-3, 3e-2, 1.0
 _MIN_STEPS = 200
 
 
@@ -28,7 +29,8 @@ class AdversarialHider(Hider):
 
     `privacy_weight` is lambda, and `alpha` weighs the entropy term. `encoder` is your own
     torch module from rows to vectors; it is copied, not changed. The adversary takes
-    `adversary_steps` updates for each of the encoder's.
+    `adversary_steps` updates for each of the encoder's. Unless the game is `damped`, both sides
+    use plain Adam at one rate, and the encoder outruns its adversary.
     """
 
     name = "adversarial"
@@ -48,7 +50,8 @@ class AdversarialHider(Hider):
         dim: int = 32,
         alpha: float = 1.0,
         epochs: int = 10,
-        adversary_steps: int = 1,
+        adversary_steps: int = 3,
+        damped: bool = True,
         encoder: nn.Module | None = None,
         random_state: int = 0,
         device: str = "auto",
@@ -58,6 +61,7 @@ class AdversarialHider(Hider):
         self.alpha = alpha
         self.epochs = epochs
         self.adversary_steps = adversary_steps
+        self.damped = damped
         self.encoder = encoder
         self.random_state = random_state
         self.device = device
@@ -88,7 +92,8 @@ class AdversarialHider(Hider):
         if self.adversary_steps < 1:
             raise InputError(f"adversary_steps is {self.adversary_steps}. Give 1 or more.")
         task, device = task.labelled(), resolve_device(self.device)
-        game = _Game(task, self._encoders(task, seeds), lambdas, seeds, self.alpha, device)
+        encoders = self._encoders(task, seeds)
+        game = _Game(task, encoders, lambdas, seeds, self.alpha, self.damped, device)
         batch_size = BATCH_SIZE if task.x.ndim == 2 else CONV_BATCH_SIZE
         if rows is None:
             rows = np.tile(np.arange(len(task.x)), (len(seeds), 1))
@@ -162,6 +167,7 @@ class _Game:
         lambdas: Sequence[float],
         seeds: Sequence[int],
         alpha: float,
+        damped: bool,
         device: torch.device,
     ) -> None:
         def heads(n_classes: int, purpose: str) -> StackedMLP:
@@ -175,8 +181,16 @@ class _Game:
         self.targets = [heads(a.n_classes, f"target {i}") for i, a in enumerate(task.keep)]
         self.adversaries = [heads(a.n_classes, f"adversary {i}") for i, a in enumerate(task.hide)]
         defenders = nn.ModuleList([encoders, *self.targets])
-        self.defence = adam([p for p in defenders.parameters() if p.requires_grad], LEARNING_RATE)
-        self.attack = adam(nn.ModuleList(self.adversaries).parameters(), LEARNING_RATE)
+        defending = [each for each in defenders.parameters() if each.requires_grad]
+        attacking = nn.ModuleList(self.adversaries).parameters()
+        if damped:
+            # -L_A rewards flipping the hidden attribute, so with momentum the two sides circle
+            # and the encoder never drops it. A quick adversary that forgets follows each flip.
+            self.defence = adam(defending, DEFENDER_RATE, momentum=0.0)
+            self.attack = adam(attacking, ADVERSARY_RATE, ADVERSARY_DECAY, momentum=0.0)
+        else:
+            self.defence = adam(defending, LEARNING_RATE)
+            self.attack = adam(attacking, LEARNING_RATE)
 
     def play(self, rows: Tensor, step: int, steps: int, adversary_steps: int) -> None:
         batch = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)

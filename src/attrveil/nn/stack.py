@@ -80,9 +80,14 @@ def batches(
 
 
 def adam(
-    parameters: Iterable[Tensor], learning_rate: float, weight_decay: float = 0.0
+    parameters: Iterable[Tensor],
+    learning_rate: float,
+    weight_decay: float = 0.0,
+    momentum: float = 0.9,
 ) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(parameters, lr=learning_rate, weight_decay=weight_decay, fused=True)
+    return torch.optim.AdamW(
+        parameters, learning_rate, (momentum, 0.999), weight_decay=weight_decay, fused=True
+    )
 
 
 def anneal(optimiser: torch.optim.Optimizer, step: int, steps: int) -> None:

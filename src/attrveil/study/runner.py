@@ -97,10 +97,18 @@ def run_study(
     store = Store(Path(out))
     check_file_target(store.folder / RESULT_FILE, overwrite=True)
     jobs = list(expand(study, read_pairs(study)))
+    warnings = []
+    undamped = [[each.undamped() for each in job] for job in jobs]
+    begun = (trial for job in undamped for trial in job if not trial.config.damped)
+    if any(each.key in store or each.key_in_format(1) in store for each in begun):
+        jobs = undamped  # one table must not mix two trainings
+        warnings.append(
+            "This study was begun with the undamped adversarial training, which hides far less, "
+            "and its trials at a lambda go on with it. Name a new folder for today's training."
+        )
     trials = [trial for job in jobs for trial in job]
     outcomes = {each.key: found for each in trials if (found := store.finished(each.key))}
     reused = sum(each.key in outcomes for each in trials)
-    warnings = []
     if store.damaged:
         warnings.append(f"{len(store.damaged):,} stored trial(s) were damaged, and ran again.")
     if outdated := sum(t.key not in store and t.key_in_format(1) in store for t in trials):
