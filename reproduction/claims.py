@@ -1,22 +1,12 @@
-"""Each claim of the paper beside our figure. The rules were fixed before the grid was read."""
+"""Each claim of the paper beside our figure. The rules were fixed before the trials were read."""
 
 import math
 
-from evidence import (
-    MEASURES,
-    PAIR,
-    change,
-    fixed_baselines,
-    mean_correlation,
-    mean_of,
-    own_baselines,
-    without_highest_fr,
-)
-from tables import markdown
+from evidence import MEASURES, PAIR, change, mean_correlation, mean_of
 
 from attrveil.selection.diagnosis import advise_lambda
 
-HOLDS, FAILS, UNDECIDED = "holds", "does not hold", "undecided"
+HOLDS, FAILS, UNDECIDED = "holds", "fails", "undecided"
 MARGIN = 0.05  # a change in M_u, M_p or T that is smaller counts as none
 WIDEST = 0.4  # a wider interval on FR would agree with almost any claim
 
@@ -49,104 +39,76 @@ def as_strong(estimate, claimed):
     return HOLDS if weakest > 0 else UNDECIDED
 
 
-def fr_claim_tables(trainings, fr):
-    """`trainings` maps the name of each way to train the encoder to its trials at SR 0."""
-    return {
-        "Claims about FR": markdown(["claim", "paper", "ours", "verdict"], _fr_claims(fr)),
-        "FR and the trade-off": markdown(
-            ["claim", "paper", *trainings], _correlation_claims(trainings)
-        ),
-    }
+def judged(estimate, low, high):
+    return f"{estimate:+.2f}: {within(estimate, low, high)}"
 
 
-def sr_claim_tables(grid):
-    return {
-        "Claims about SR": markdown(
-            ["claim", "change measured", "CelebA", "CelebA, fixed baselines", "LFW"],
-            _sr_claims(grid),
-        ),
-        "The lambda rule": markdown(
-            ["preference", "claim", "rule minus 0.5", "verdict"], _rule_claims(grid)
-        ),
-    }
-
-
-def _fr_claims(fr):
-    for name, claimed in (("CelebA", 0.67), ("LFW", 0.70)):
-        ours = fr[name].claimed["Heavy_Makeup", "Male"]
-        yield (
-            f"FR(Heavy_Makeup, Male), {name}",
-            f"{claimed:.2f}",
-            f"{ours:.2f}",
-            agrees(ours, claimed),
-        )
-    for pair in (("Smiling", "Heavy_Makeup"), ("Heavy_Makeup", "Smiling")):
-        for name, found in fr.items():
-            ours = found.claimed[pair]
+def fr_values(data_sets):
+    for data, claimed in zip(data_sets, (0.67, 0.70), strict=True):
+        ours = data.fr("Heavy_Makeup", "Male")
+        yield f"FR(Heavy_Makeup, Male), {data.name}", claimed, f"{ours:.2f}", agrees(ours, claimed)
+        for pair in (("Smiling", "Heavy_Makeup"), ("Heavy_Makeup", "Smiling")):
+            ours = data.fr(*pair)
             verdict = within(ours, 0.6, math.inf)
-            yield f"FR({', '.join(pair)}), {name}", "above 0.6", f"{ours:.2f}", verdict
+            yield f"FR({', '.join(pair)}), {data.name}", "above 0.6", f"{ours:.2f}", verdict
 
 
-def _correlation_claims(trainings):
-    for note, select in {
-        "both data sets": lambda rows: rows,
-        "without the pair of highest FR in each": without_highest_fr,
-        "CelebA alone": lambda rows: rows[rows["dataset"] == "CelebA"],
-        "LFW alone": lambda rows: rows[rows["dataset"] == "LFW"],
-    }.items():
-        for measure, claimed in CORRELATIONS.items():
-            ours = [mean_correlation(select(own_baselines(t)), measure) for t in trainings.values()]
-            cells = (f"{each:.2f}: {as_strong(each, claimed)}" for each in ours)
-            yield f"r(FR, {measure}), {note}", claimed, *cells
+def correlations(trials):
+    for measure, claimed in CORRELATIONS.items():
+        ours = mean_correlation(trials, measure)
+        yield f"{ours:+.2f}: {as_strong(ours, claimed)}"
 
 
-def _sr_claims(grid):
-    celeba, lfw = (grid[grid["dataset"] == name] for name in ("CelebA", "LFW"))
-    tables = (own_baselines(celeba), fixed_baselines(celeba), own_baselines(lfw))
+def sr_claims(grids):
+    """A column for each grid of SR and lambda."""
 
-    def row(claim, measure, before, after, claimed, only="seed >= 0", unit=PAIR, axis="imposed_sr"):
-        cells = []
-        for table in tables:
-            if len(rows := table.query(only)):
-                ours = change(rows, measure, axis, before, after, unit)
-                cells.append(f"{ours:+.2f}: {within(ours, *claimed)}")
-            else:
-                cells.append("no such pair")
+    def row(claim, measure, before, after, claimed, only="seed == 0", axis="imposed_sr"):
+        cells = [
+            judged(change(rows, measure, axis, before, after), *claimed) if len(rows) else ""
+            for rows in (each.query(only) for each in grids)
+        ]
         name = "SR" if axis == "imposed_sr" else "lambda"
         return claim, f"{measure}, {name} {before} to {after}", *cells
 
+    def lambdas(where):
+        return {"only": f"seed == 0 and {where}", "axis": "setting"}
+
     yield row("Up to SR 0.3, utility does not change", "M_u", 0, 0.25, NONE)
     yield row("Up to SR 0.3, the trade-off does not change", "T", 0, 0.25, NONE)
-    low = {"only": "imposed_sr <= 0.3", "axis": "setting"}
+    low = lambdas("imposed_sr <= 0.3")
     yield row("Up to SR 0.3, a larger lambda leaks less", "M_p", 0.3, 0.7, NEGATIVE, **low)
     yield row("Past 0.4, utility falls", "M_u", 0.25, 0.51, FALL)
     yield row("Past 0.4, leakage rises", "M_p", 0.25, 0.51, RISE)
     for end in (0.64, 1):
         yield row("Past 0.6, utility falls further", "M_u", 0.51, end, FALL)
-    for end in (0.64, 1):
-        claim = "Past 0.6, leakage falls at lambda 0.7"
-        yield row(claim, "M_p", 0.51, end, NEGATIVE, "setting == 0.7")
+    strongest = "seed == 0 and setting == 0.7"
+    yield row("Past 0.6, leakage falls at lambda 0.7", "M_p", 0.51, 0.64, NEGATIVE, strongest)
+    middle = lambdas("imposed_sr == 0.51 and fr < 0.5")
+    yield row("At SR 0.4 to 0.6, lambda 0.7 trades worse", "T", 0.5, 0.7, POSITIVE, **middle)
+    high = lambdas("imposed_sr == 0.64 and fr < 0.5")
+    yield row("Past 0.6, lambda 0.7 leaks less", "M_p", 0.5, 0.7, NEGATIVE, **high)
     for keep in ("Heavy_Makeup", "Attractive"):
-        pair = {"only": f"keep == '{keep}' and hide == 'Male'", "unit": ["seed"]}
-        claim = f"{keep} x Male: SR"
-        yield row(f"{claim} costs no utility", "M_u", 0, 0.64, (-MARGIN, math.inf), **pair)
-        yield row(f"{claim} adds no leakage", "M_p", 0, 0.64, (-math.inf, MARGIN), **pair)
+        pair, claim = f"keep == '{keep}' and hide == 'Male'", f"{keep} x Male: SR"
+        yield row(f"{claim} costs no utility", "M_u", 0, 0.64, (-MARGIN, math.inf), pair)
+        yield row(f"{claim} adds no leakage", "M_p", 0, 0.64, (-math.inf, MARGIN), pair)
 
 
-def _rule_claims(grid):
-    """SR 1 is left out: there the two attributes are one, and T is often undefined."""
-    rows = own_baselines(grid[grid["imposed_sr"] < 1])
-    case = [*PAIR, "imposed_sr", "seed"]
-    fixed = rows[rows["setting"] == 0.5].set_index(case)[MEASURES]
-    for prefer, own_claim in (
-        ("privacy", ("it leaks less", "M_p", NEGATIVE)),
-        ("utility", ("it keeps more", "M_u", POSITIVE)),
+def rule_claims(grid):
+    """The rule against lambdas that ignore SR and FR.
+
+    SR 1 is left out: there the two attributes are one, and T is often undefined.
+    """
+    rows = grid.query("imposed_sr < 1 and seed == 0").set_index([*PAIR, "imposed_sr", "seed"])
+    for prefer, aim, claimed, blind in (
+        ("privacy", "M_p", NEGATIVE, 0.7),
+        ("utility", "M_u", POSITIVE, 0.3),
     ):
         advised = [
-            advise_lambda(each.sr, each.association, each.fr, prefer).lambda_
-            for each in rows.itertuples()
+            advise_lambda(sr, sr**0.5, fr, prefer).lambda_
+            for sr, fr in zip(rows.index.get_level_values("imposed_sr"), rows["fr"], strict=True)
         ]
-        gains = rows[rows["setting"] == advised].set_index(case)[MEASURES] - fixed
-        for claim, measure, claimed in (own_claim, ("its trade-off is better", "T", NEGATIVE)):
-            ours = mean_of(gains[measure].groupby(PAIR).mean())
-            yield prefer, f"{claim} ({measure})", f"{ours:+.3f}", within(ours, *claimed)
+        for fixed in (0.5, blind):
+            ours, theirs = (rows[rows["setting"] == each][MEASURES] for each in (advised, fixed))
+            for measure, better in ((aim, claimed), ("T", NEGATIVE)):
+                gain = mean_of((ours - theirs)[measure])
+                yield prefer, fixed, measure, f"{gain:+.3f}", within(gain, *better)

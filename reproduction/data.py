@@ -70,8 +70,7 @@ def _read(name, source, backbone, **columns):
 def planted(sharing: float, seed: int, rows: int = 6_000, width: int = 64) -> Data:
     """Two independent labels, each of which moves the inputs along one direction.
 
-    `sharing` is the cosine between the directions, which is what Eq. 10 gives for the best linear
-    heads when the labels move the inputs little.
+    `sharing` is the cosine between the two directions.
     """
     rng = child_rng(seed, "planted", sharing)
     codes = rng.integers(2, size=(2, rows))

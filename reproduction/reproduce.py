@@ -2,21 +2,227 @@
 
 # ruff: noqa: T201
 import argparse
+import itertools
 import os
+import time
+from functools import cached_property
 from pathlib import Path
 
-from claims import fr_claim_tables, sr_claim_tables
-from evidence import by_training
-from figures import by_fr, by_sr, fr_matrices
-from lfw_table import lfw_table
-from matrices import measure_fr
-from tables import pair_table, pixel_table, strict_table, tuning_table
-from tuning import run_tuning
+import claims
+import data
+import figures
+import pairs
+import pandas as pd
+import torch
+import trials
+from evidence import MEASURES, PAIR, change, fixed_baselines, foreseen, jackknife
+from foresight import label_trials
+from scipy.stats import pearsonr
+from threadpoolctl import threadpool_limits
+from trials import Case, with_measures
 
-from attrveil import run_study
-from attrveil.io.sink import write_rows
+from attrveil import Estimate, run_study
+from attrveil.correlation.feature_reliability import fr_matrix
 
 HERE = Path(__file__).parent
+SEEDS = (0, 1, 2)
+IMPOSED = (0.25, 0.51, 0.64, 1)
+EQUAL_SAMPLE, NATURAL_SAMPLE = 4 * pairs.CELL, 3_000
+TRAININGS = {
+    "undamped": {"damped": False, "adversary_steps": 1},
+    "undamped, 8 outputs, 5 steps": {"damped": False, "adversary_steps": 5, "dim": 8},
+    "default": {},
+    "8 outputs": {"dim": 8},
+    "strong": {"dim": 4},  # it has the lowest mean T in the part `tuning`
+}
+
+
+class Experiments:
+    """Each part yields (title, header, rows). Finished trials are kept under `--out`."""
+
+    def __init__(self, options):
+        self.options, self.folder, self._fr = options, options.out / "trials", {}
+
+    @cached_property
+    def celeba(self):
+        return data.celeba(self.options.celeba, self.options.celeba_embeddings)
+
+    @cached_property
+    def lfw(self):
+        return data.lfw(self.options.lfw)
+
+    @cached_property
+    def chosen(self):
+        return pairs.choose(pairs.eligible(self.celeba))
+
+    def run(self, cases, training="strong", lambdas=trials.LAMBDAS):
+        table = with_measures(trials.run(cases, self.folder, lambdas, **TRAININGS[training]))
+        for each in cases:
+            if (pair := (each.data.name, each.keep, each.hide)) not in self._fr:
+                self._fr[pair] = each.data.fr(each.keep, each.hide).value
+        return table.assign(fr=[self._fr[each] for each in table[PAIR].itertuples(index=False)])
+
+    def wide(self, imposed=(0,), seeds=SEEDS, size=EQUAL_SAMPLE):
+        axes = itertools.product(seeds, imposed, self.chosen[0])
+        return [Case(self.celeba, *pair, sr, seed, size) for seed, sr, pair in axes]
+
+    def papers(self, faces, imposed=(0,), seeds=SEEDS):
+        axes = itertools.product(seeds, imposed, pairs.PAPERS[faces.name])
+        return [Case(faces, *pair, sr, seed, len(faces.train)) for seed, sr, pair in axes]
+
+    def tuning(self):
+        faces, rows = self.celeba.without_test_rows(), []
+        for name, training in TRAININGS.items():
+            tables = [
+                trials.run(
+                    [Case(faces, *p, 0, 0, n) for p in self.chosen[1]], self.folder, **training
+                )
+                for n in (EQUAL_SAMPLE, 10_000)
+            ]
+            rows.append((name, *with_measures(pd.concat(tables))[MEASURES].mean()))
+        yield "Choosing the training", ["training", *MEASURES], rows
+
+    def lambdas(self):
+        rows = []
+        for name, seeds in (("undamped", SEEDS[:1]), ("default", SEEDS), ("strong", SEEDS)):
+            table = self.run(self.wide(seeds=seeds), name)
+            means = table.groupby("setting")[["M_u", "M_p"]].mean().T.to_numpy()
+            leaks = claims.judged(change(table, "M_p", "setting", 0.3, 0.7), *claims.NEGATIVE)
+            keeps = claims.judged(change(table, "M_u", "setting", 0.3, 0.7), *claims.NEGATIVE)
+            rows.append(
+                (name, *(", ".join(f"{n:.2f}" for n in each) for each in means), leaks, keeps)
+            )
+        header = ["training", "M_u by lambda", "M_p by lambda", "0.7 leaks less", "0.7 keeps less"]
+        yield "Lambda on the wide test", header, rows
+
+    def fr(self):
+        both = (self.celeba, self.lfw)
+        yield "FR's values", ["claim", "paper", "ours", "verdict"], claims.fr_values(both)
+        self.save(figures.fr_matrices({each.name: _matrix(each) for each in both}), "fr-matrix")
+        rows = []
+        for name in ("default", "strong"):
+            celeba, lfw = (self.run(self.papers(each), name) for each in both)
+            wide = self.run(self.wide(), name)
+            rows.append(("the paper's", name, *claims.correlations(pd.concat([celeba, lfw]))))
+            rows.append(("the wide test", name, *claims.correlations(wide)))
+        yield "Correlation of FR with", ["pairs", "training", *MEASURES], rows
+        means = pd.concat([celeba, lfw]).query("setting == 0.5").groupby(PAIR, sort=False)
+        columns = ["fr", *MEASURES, "target", "baseline_target"]
+        yield "The paper's pairs at lambda 0.5", [*PAIR, *columns], _rows(means[columns].mean())
+        planted = self.planted_trials
+        tables = {"LFW": lfw, "CelebA": celeba, "CelebA, 80 pairs": wide, "Planted": planted}
+        self.save(figures.by_fr(tables), "fr-effect")
+
+    @cached_property
+    def planted_trials(self):
+        sets = {data.planted(n / 10, seed): n / 10 for n in range(10) for seed in SEEDS}
+        table = self.run([Case(each, "y", "p", 0, 0, len(each.train)) for each in sets])
+        return table.assign(sharing=table["dataset"].map({d.name: s for d, s in sets.items()}))
+
+    def planted(self):
+        table, rows = self.planted_trials, []
+        means = table.groupby("dataset")[["sharing", "fr", *MEASURES]].mean()
+        for name in ("sharing", *MEASURES):  # these data sets are independent
+            found = pearsonr(means["fr"], means[name])
+            rows.append((name, f"{Estimate(found.statistic, *found.confidence_interval()):+.2f}"))
+        yield "Planted sharing: correlation of FR with", ["measure", "r"], rows
+        by_level = means.groupby("sharing").mean()
+        yield "Planted sharing", ["sharing", *by_level], _rows(by_level)
+
+    def sr(self):
+        wide = self.run(self.wide((0, *IMPOSED), SEEDS[:1]))
+        named = [  # the paper singles out two pairs, whose intervals need more seeds
+            each
+            for each in self.papers(self.celeba, IMPOSED, SEEDS[1:])
+            if each.keep in ("Heavy_Makeup", "Attractive") and each.hide == "Male"
+        ]
+        cases = [*self.papers(self.celeba), *self.papers(self.celeba, IMPOSED, SEEDS[:1]), *named]
+        papers = self.run(cases)
+        grids = {
+            "12 pairs": papers,
+            "12 pairs, fixed baselines": fixed_baselines(papers),
+            "80 pairs": wide,
+            "80 pairs, fixed baselines": fixed_baselines(wide),
+        }
+        yield "Claims about SR", ["claim", "change", *grids], claims.sr_claims(grids.values())
+        header = ["preference", "fixed lambda", "measure", "the rule's gain", "verdict"]
+        yield "The lambda rule on the wide test", header, claims.rule_claims(wide)
+        shown = {name: each.query("seed == 0") for name, each in grids.items()}
+        self.save(figures.by_sr(shown), "sr-effect")
+
+    def foresight(self):
+        cases = self.wide((None,), SEEDS[:1], NATURAL_SAMPLE)
+        ours = pd.concat([trials.stored(self.folder, [c], "label", label_trials) for c in cases])
+        table = self.run(cases, lambdas=(0.7,)).merge(ours, on=PAIR)
+        table["advantage"] = 2 * table["attacker"] - 1
+        outcomes, rows = ["M_u", "advantage", "label_utility"], []
+        for predictors in (
+            *([], ["sr"], ["fr"], ["sr", "fr"]),
+            *(["association"], ["association", "fr"], ["forecast"]),
+        ):
+            cells = (_foresight(table, predictors, each) for each in outcomes)
+            rows.append((" and ".join(predictors) or "nothing", *cells))
+        yield "Mean absolute error, and R², of foreseeing", ["from", *outcomes], rows
+        spread = table[["sr", "association", "fr", *outcomes, "label_advantage"]].describe().T
+        yield "With the labels as they come", ["figure", *spread], _rows(spread)
+
+    def strict(self):
+        columns = ["beyond_target_utility", "beyond_target_leakage", "advantage"]
+        yield "The strict audit", *self.study("strict", ["keep", "protocol"], columns)
+
+    def pixels(self):
+        columns = ["beyond_target_utility", "beyond_target_leakage"]
+        yield "From pixels", *self.study("pixels", ["setting"], columns)
+
+    def study(self, name, place, columns):
+        folder, ready = self.options.celeba.resolve(), self.options.celeba_embeddings
+        os.environ["CELEBA_FOLDER"] = str(folder)
+        os.environ["CELEBA"] = str(ready.resolve() / "labels.csv" if ready else folder)
+        os.environ["CELEBA_FEATURES"] = str(ready.resolve() / "embeddings.npy") if ready else ""
+        result = run_study(HERE / f"{name}.toml", self.options.out / name, device="cpu")
+        if result.failed:
+            raise SystemExit(result.failures[0].error)
+        rows = [
+            (*(row[n] for n in place), row["own_adversary_accuracy"], *_estimates(row, columns))
+            for row in result.rows
+        ]
+        return [*place, "own adversary", *columns], rows
+
+    def save(self, figure, name):
+        figure.savefig(self.options.out / f"reproduction-{name}.png", dpi=80)
+
+
+PARTS = ("tuning", "lambdas", "planted", "fr", "sr", "foresight", "strict", "pixels")
+
+
+def _matrix(faces):
+    names = list(dict.fromkeys(pair[n] for n in (0, 1) for pair in pairs.PAPERS[faces.name]))
+    labels = [faces.labels[each].take(faces.train) for each in names]
+    return pd.DataFrame(fr_matrix(faces.latent, labels), names, names)
+
+
+def _foresight(table, predictors, outcome):
+    errors = table.assign(error=foreseen(table, predictors, outcome) - table[outcome])
+    explained = 1 - errors["error"].pow(2).mean() / table[outcome].var(ddof=0)
+    return f"{jackknife(errors, lambda rows: rows['error'].abs().mean()):.3f}; {explained:.2f}"
+
+
+def _estimates(row, columns):
+    for name in columns:
+        ends = [row[name + end] for end in ("", "_low", "_high")]
+        yield "undefined" if None in ends else f"{Estimate(*ends):.2f}"
+
+
+def _rows(frame):
+    return frame.reset_index().itertuples(index=False)
+
+
+def markdown(title, header, rows):
+    lines = [
+        "|".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in line)
+        for line in (header, ["---"] * len(header), *rows)
+    ]
+    return "\n".join([f"## {title}\n", *lines, "\n"])
 
 
 def arguments():
@@ -29,85 +235,21 @@ def arguments():
         type=Path,
         help="a folder with labels.csv and embeddings.npy, to use in place of embedding CelebA",
     )
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the specs to run")
-    parser.add_argument("--workers", type=int)
-    parser.add_argument("--scheduler")
-    parser.add_argument("--device", default="auto")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
     return parser.parse_args()
 
 
-def set_paths(options):
-    """Give the specs their variables."""
-    table, ready = options.out / "lfw.csv", options.celeba_embeddings
-    write_rows(table, [lfw_table(options.lfw)], overwrite=True)
-    paths = {
-        "CELEBA_FOLDER": options.celeba,
-        "CELEBA": ready / "labels.csv" if ready else options.celeba,
-        "CELEBA_FEATURES": ready and ready / "embeddings.npy",
-        "LFW_TABLE": table,
-        "LFW_IMAGES": options.lfw,
-    }
-    os.environ.update({name: str(path.resolve()) if path else "" for name, path in paths.items()})
-
-
-def run(name, options):
-    print(f"Running {name}.toml ...", flush=True)
-    result = run_study(
-        HERE / f"{name}.toml",
-        options.out / name,
-        workers=options.workers,
-        scheduler=options.scheduler,
-        device=options.device,
-    )
-    print(f"{result.trials} trials, {result.reused} reused: {result.cpu_seconds:.0f} CPU-seconds")
-    if result.failed:
-        raise SystemExit(result.warnings[0])
-    return result.table()
-
-
-def tuning(options):
-    return {"Choosing the training": tuning_table(run_tuning(HERE / "tuning.toml"))}
-
-
-def strong(options):
-    trials, fr = run("strong", options), measure_fr(HERE / "strong.toml")
-    save(fr_matrices(fr), "fr-matrix", options)
-    save(by_fr(trials), "fr-effect", options)
-    trainings = by_training(trials)
-    pairs = {f"Each pair, {name}": pair_table(trials) for name, trials in trainings.items()}
-    return fr_claim_tables(trainings, fr) | pairs
-
-
-def strict(options):
-    trials = by_training(run("strong", options))["strong training"]
-    return {"The strict audit": strict_table(run("strict", options), trials)}
-
-
-def grid(options):
-    trials = run("grid", options)
-    save(by_sr(trials), "sr-effect", options)
-    return sr_claim_tables(trials)
-
-
-def pixels(options):
-    return {"From pixels": pixel_table(run("pixels", options), run("grid", options))}
-
-
-PARTS = {each.__name__: each for each in (tuning, strong, strict, grid, pixels)}
-
-
-def save(figure, name, options):
-    figure.savefig(options.out / f"reproduction-{name}.png", dpi=80)
-
-
 def main():
-    options, text = arguments(), ""
-    set_paths(options)
+    options = arguments()
+    torch.set_num_threads(1)  # sums are rounded differently on more, and training magnifies that
+    threadpool_limits(1)
+    options.out.mkdir(parents=True, exist_ok=True)
+    experiments = Experiments(options)
     for name in options.only:
-        for title, table in PARTS[name](options).items():
-            text += f"## {name}.toml: {title}\n\n{table}\n\n"
-    (options.out / "tables.md").write_text(text, encoding="utf-8")
-    print(f"Wrote tables.md and the figures in {options.out}")
+        started = time.process_time()
+        text = "".join(markdown(*each) for each in getattr(experiments, name)())
+        (options.out / f"{name}.md").write_text(text, encoding="utf-8")
+        print(f"{text}{name}: {time.process_time() - started:.0f} processor-seconds\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -94,7 +94,4 @@ def test_the_shipped_specs_are_valid(monkeypatch):
             monkeypatch.setenv(name, "somewhere")
     specs = {path.stem: read_spec(path) for path in paths}
     assert specs["study"].datasets[0].source == ADULT_PATH
-    assert [len(each.pairs) for each in specs["grid"].datasets] == [12, 8]
-    assert specs["grid"].n_trials == 900
-    assert not {*specs["tuning"].datasets[0].pairs} & {*specs["strong"].datasets[0].pairs}
-    assert not specs["tuning"].measure_fr
+    assert (specs["strict"].n_trials, specs["pixels"].n_trials) == (4, 3)
