@@ -3,7 +3,15 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 ONE_THREAD := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint
+PYTEST := pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+# Simulations, whole runs of the manual and the demo, and tests that start processes or a browser.
+SLOW := tests/test_manual.py tests/api/test_demo.py tests/api/test_calibrated_fits.py \
+	tests/study/test_runner.py tests/study/test_cluster.py tests/selection/test_coverage.py \
+	tests/selection/test_calibration.py tests/auditing/test_every_row.py \
+	tests/cli/test_faults.py tests/report/test_browser.py
+OLDEST := .venv/oldest
+
+.PHONY: demo test test-all test-oldest lint
 
 demo: .venv/core-installed
 	$(BIN)/attrveil demo
@@ -11,7 +19,20 @@ demo: .venv/core-installed
 # One thread a worker: the tests' networks are too small to gain from more.
 test: .venv/dev-installed
 	$(BIN)/python -m compileall -q src
-	$(ONE_THREAD) $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+	$(ONE_THREAD) $(BIN)/$(PYTEST) $(addprefix --ignore=,$(SLOW))
+
+test-all: test
+	$(ONE_THREAD) $(BIN)/$(PYTEST) $(SLOW)
+
+# The quick tests, with the lowest version of each dependency that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv $(OLDEST)
+	$(PYTHON) -c "import re, tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+		needs = sum(p['optional-dependencies'].values(), p['dependencies']); \
+		print(*(re.sub('>=([^,]*).*', r'==\1', e) for e in needs if '>=' in e), sep='\n')" \
+		> $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt --editable '.[dev]'
+	$(ONE_THREAD) $(OLDEST)/bin/$(PYTEST) $(addprefix --ignore=,$(SLOW))
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -86,6 +86,8 @@ def test_an_output_is_replaced_only_when_asked_and_keeps_its_permissions(command
     modes = {each: 0o750 if each.is_dir() else 0o640 for each in written}
     for each, mode in modes.items():
         each.chmod(mode)
+    if command.endswith("--keys"):  # they are private, whatever they replace
+        modes[Path(out)] = 0o600
     earlier = {each: each.stat().st_ino for each in written}
     assert run(f"{command} {out} --overwrite").exit_code in (0, 3)
     assert all(each.stat().st_ino != earlier[each] for each in written)

@@ -24,7 +24,8 @@ class Layer:
     def apply(self, x: np.ndarray) -> np.ndarray:
         match self.type:
             case "Linear":
-                x = x @ self.tensors["weight"].T
+                # In single precision, a row's last digit would depend on its place in the batch.
+                x = (x @ self.tensors["weight"].T.astype(np.float64)).astype(np.float32)
                 return np.add(x, self.tensors["bias"], out=x)
             case "Conv1d" | "Conv2d":
                 return self._convolve(x)
