@@ -14,8 +14,9 @@ from attrveil.releasing.source import read_source
 
 
 def source_of(data, *, hide="sex", keep=(), known=(), carry=(), repeats="auto", **options):
+    rules, pool = options.pop("rule", []), options.pop("pool", None)
     roles = {"hide": hide, "keep": keep, "known": known, "carry": carry}
-    return read_source(data, roles, False, options, repeats)
+    return read_source(data, roles, False, options, repeats).with_rules_and_pool(rules, pool)
 
 
 def _task(source, seed=0):

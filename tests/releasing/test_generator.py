@@ -7,8 +7,9 @@ from release_steps import in_own_order, payroll, released_by, task_of
 from scipy.stats import linregress
 
 from attrveil.releasing.columns import read_column
-from attrveil.releasing.generator import Generator, Request, Schema, generate
+from attrveil.releasing.generator import Generator, generate
 from attrveil.releasing.permutation import stratify
+from attrveil.releasing.schema import Request, Schema
 
 N = 600
 
@@ -108,7 +109,7 @@ def test_unrelated_columns_get_hardly_a_term_however_often_people_repeat(n_peopl
     for seed in range(5):
         table = payroll(n_people, seed)[["age", "salary", "site", "grade"]].iloc[people]
         rng = np.random.default_rng(seed)
-        schema = Schema.of(Request([read_column(table[n], n) for n in table], people), rng)
+        schema = Schema.of(Request([read_column(table[n], n) for n in table], people), rng)[0]
         models = Generator.fit(schema, np.arange(len(people)), rng).models.values()
         n_terms += sum(bool(f) for model in models for f, _ in model.conditional.terms)
     assert n_terms <= 2
@@ -126,7 +127,7 @@ def test_the_rows_for_strata_of_one_and_two_do_not_depend_on_their_people():
         columns, rng = [read_column(each[n], n) for n in each], np.random.default_rng(0)
         strata = stratify(columns[-1:], people, 50, rng)
         request = Request(columns, people, known=[len(columns) - 1])
-        pools.append(generate(request, strata.folds, np.argsort(strata.codes), rng)[0])
+        pools.append(generate(request, strata.folds, np.argsort(strata.codes), rng).table)
     assert strata.alone == 30
     for first, second in zip(*pools, strict=True):
         np.testing.assert_array_equal(first.take(small), second.take(small))

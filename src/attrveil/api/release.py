@@ -17,16 +17,18 @@ from attrveil.auditing.verdict import holds
 from attrveil.core.atomic import check_file_targets
 from attrveil.core.dataset import Dataset, Inputs
 from attrveil.core.records import NOT_IN_JSON
-from attrveil.core.runtime import progress, without_spinning
+from attrveil.core.runtime import without_spinning
 from attrveil.io.options import Names, SourceOptions
 from attrveil.nn.device import resolve_device
+from attrveil.releasing.fidelity import TableFidelity, table_fidelity
 from attrveil.releasing.files import Released, check_formats, check_key_column
 from attrveil.releasing.procedure import Attacks, Outcome, Task, release_exactly
-from attrveil.releasing.scope import Scope, against, next_steps, not_covered, prepare
+from attrveil.releasing.scope import Scope, against, not_covered, prepare
 from attrveil.releasing.source import Source, read_source
 from attrveil.releasing.table_rows import TableRows
-from attrveil.releasing.utility import KeptUtility, TableFidelity, kept_utility, table_fidelity
+from attrveil.releasing.trial import KeptUtility, Trial, run_trial
 from attrveil.releasing.vector_rows import VectorRows
+from attrveil.report.commands.release import conditions, decide
 
 FilePath = str | PathLike[str]
 
@@ -43,7 +45,9 @@ class ReleaseResult(Findings, Result):
     table: TableFidelity | None
     vectors: VectorUsefulness | None
     utility: tuple[KeptUtility, ...]
+    trial: Trial | None  # none for a table of very few people
     budgets: dict[str, float]
+    undone_by: tuple[str, ...] = ()  # columns whose true values take a recipient past the budget
     run: Run
     _released: Released = field(metadata=NOT_IN_JSON)
 
@@ -87,6 +91,8 @@ def release(
     known: Names | None = None,
     keep_order: bool = False,
     carry: Names | None = None,
+    rule: Names | None = None,
+    pool: Any = None,
     max_advantage: Budget | None = None,
     repeats: str | None = None,
     overwrite: bool = False,
@@ -99,7 +105,7 @@ def release(
     The key comes from the operating system, so no two calls agree, whatever the `seed`. Release
     the same rows only once. The files are written whatever the verdict, so check `holds`.
     """
-    check_file_targets([out, keys], overwrite, {"data": data, **options})
+    check_file_targets([out, keys], overwrite, {"data": data, "pool": pool, **options})
     check_formats(_path(out), _path(keys), is_array=True)
     view_name = value_of("view", {"view": view})
     roles = {"hide": hide, "keep": keep, "known": known, "carry": carry}
@@ -107,18 +113,23 @@ def release(
     source = read_source(data, roles, view_name == "beyond_target", options, repeated)
     check_formats(_path(out), _path(keys), is_array=source.vectors is not None)
     check_key_column(source, key_column)
+    rules = [rule] if isinstance(rule, str) else list(rule or ())
+    source = source.with_rules_and_pool(rules, pool)
     budget = DEFAULT_BUDGET if max_advantage is None else max_advantage
     budgets = budgets_by_name(budget, [each.name for each in source.hide])
     task, scope = prepare(source, view_name, budgets, keep_order, seed, resolve_device(device))
     outcome = release_exactly(task)
     released = _released(source, task, outcome, key_column)
-    table, vectors, utility = _measure(task, outcome, released)
+    table, vectors = _fidelity(task, outcome, released)
+    trial, utility = run_trial(source, task, outcome.pool.name)
     notes = released.write(_path(out), _path(keys), overwrite)
     arguments = {
         "keep": [each.name for each in source.keep],
         "hide": [each.name for each in source.hide],
         "known": source.origin.find(known) or None,
         "carry": source.carry or None,
+        "rule": rules or None,
+        "pool": pool,
         "view": view,
         "keep_order": keep_order,
         "key_column": key_column,
@@ -132,9 +143,8 @@ def release(
         outcome.findings,
         warnings=(*source.warnings, *scope.warnings(wrote_no_keys=bool(out) and not keys), *notes),
         not_covered=not_covered(scope, budgets),
-        next_steps=next_steps(scope, outcome.findings),
     )
-    return ReleaseResult(
+    result = ReleaseResult(
         **vars(findings),
         against=against(scope),
         scope=scope,
@@ -142,10 +152,13 @@ def release(
         table=table,
         vectors=vectors,
         utility=utility,
+        trial=trial,
         budgets=budgets,
         run=run.with_digest("release", released.rows if out is None else Path(out)),
         _released=released,
     )
+    stated = result.to_dict()
+    return replace(result, next_steps=decide(stated).next_steps, undone_by=conditions(stated))
 
 
 def _path(name: FilePath | None) -> Path | None:
@@ -161,26 +174,19 @@ def _released(source: Source, task: Task, outcome: Outcome, key_column: str | No
     return Released(source, key, {}, vectors, None)
 
 
-def _measure(
+def _fidelity(
     task: Task, outcome: Outcome, released: Released
-) -> tuple[TableFidelity | None, VectorUsefulness | None, tuple[KeptUtility, ...]]:
+) -> tuple[TableFidelity | None, VectorUsefulness | None]:
     rows, sample, key = task.rows, task.sample, outcome.key
-    table = vectors = None
-    with progress("Measuring what the recipient gets", 1 + len(task.scored_keep)) as advance:
-        if isinstance(rows, TableRows):
-            table = table_fidelity(rows, outcome.pool.synthetic[key.match_of_row])
-        elif released.vectors is not None and released.source.vectors is not None:
-            before = released.source.vectors[sample.rows]
-            after = released.vectors[key.released_row[sample.rows]]
-            split = sample.split
-            vectors = vector_usefulness(
-                before, after, split.train, split.test, sample.groups, sample.seed
-            )
-        utility = []
-        for kept in task.scored_keep:
-            advance(1)
-            utility.append(kept_utility(rows, outcome.pool, key.match_of_row, kept, sample))
-    return table, vectors, tuple(utility)
+    if isinstance(rows, TableRows):
+        return table_fidelity(rows, outcome.pool.synthetic[key.match_of_row]), None
+    assert released.vectors is not None
+    assert released.source.vectors is not None
+    before = released.source.vectors[sample.rows]
+    after, split = released.vectors[key.released_row[sample.rows]], sample.split
+    return None, vector_usefulness(
+        before, after, split.train, split.test, sample.groups, sample.seed
+    )
 
 
 def _dataset(source: Source) -> Dataset:

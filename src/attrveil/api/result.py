@@ -31,7 +31,7 @@ from attrveil.io.arrays import split_name
 
 RESULT_FORMAT = 1
 
-_SOURCES = ("features", "images", "released", "model", "encoder", "backbone")
+_SOURCES = ("features", "images", "released", "model", "encoder", "backbone", "pool")
 
 
 class Result:
@@ -119,7 +119,7 @@ def _digests_of_sources(source: Any, data: Dataset, arguments: Mapping[str, Any]
     for name in ("features", "images"):
         if (given := arguments.get(name)) is not None and data.inputs is not None:
             digests[name] = _file_digest(given) or digest_of_inputs(data.inputs)
-    return digests | _digests({name: arguments.get(name) for name in ("released", "model")})
+    return digests | _digests({name: arguments.get(name) for name in ("released", "model", "pool")})
 
 
 def _digests(things: Mapping[str, Any]) -> dict[str, str]:

@@ -141,6 +141,8 @@ def print_decision(result: Json) -> None:
     """The report's first screen, in its order, with nothing folded away."""
     decision = decision_of(result)
     assert decision is not None
+    if decision.assumption:
+        say(f"{decision.assumption}\n")
     say(QUESTION, "bold")
     _indented(decision.headline, f"bold {_COLOURS.get(decision.tone, '')}")
     for sentence in decision.reasons:
@@ -148,8 +150,12 @@ def print_decision(result: Json) -> None:
     for name, heading in SECTIONS.items():
         if sentences := getattr(decision, name):
             say(f"\n{heading}", "bold")
+            for each in decision.measures_of(name):
+                _indented(f"{each.label}: {each.figure}. {each.meaning}.")
             for sentence in sentences:
                 _indented(sentence)
+    if decision.command:
+        print(f"  {decision.command}")  # unwrapped, so that it can be pasted
     say("\n" + "; ".join(f"{name} {value[:16]}" for name, value in stamp(result).items()), "dim")
 
 

@@ -52,6 +52,13 @@ def release(
         list[str] | None,
         typer.Option(metavar="A,B", help="Columns that stay with their person. Outside the proof."),
     ] = None,
+    rule: Annotated[
+        list[str] | None,
+        typer.Option(metavar="EXPRESSION", help='Every row obeys it: "total = price * quantity".'),
+    ] = None,
+    pool: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Rows from a synthesiser that you trust.")
+    ] = None,
     max_advantage: opt.MaxAdvantage = None,
     seed: Annotated[int, typer.Option(help="Of the pool and the attacks; never of the key.")] = 0,
     report: opt.Report = None,
@@ -64,7 +71,7 @@ def release(
     It is for rows whose hidden labels you hold. For rows that are still to come, use `fit`.
     """
     with running(as_json):
-        check_file_targets([out, keys, report], overwrite, {"data": data, **flags})
+        check_file_targets([out, keys, report], overwrite, {"data": data, "pool": pool, **flags})
         result = attrveil.release(
             data,
             hide=hide or (),
@@ -76,6 +83,8 @@ def release(
             known=opt.names(known),
             keep_order=keep_order,
             carry=opt.names(carry),
+            rule=rule,
+            pool=pool,
             max_advantage=opt.budget(max_advantage),
             overwrite=overwrite,
             seed=seed,

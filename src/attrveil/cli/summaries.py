@@ -251,7 +251,7 @@ def _release(result: Json) -> None:
     attacks = attack_rows(result, _SHOWN_SEARCHES)
     print_table(
         ["Attacker", "To hide", "Gain in advantage"],
-        [[who, hidden, figure(gain)] for who, hidden, _, gain, _ in attacks],
+        [[e.who, e.hidden, "none beyond luck" if e.is_luck else figure(e.gain)] for e in attacks],
     )
     say("Advantage: 0 is guessing, 1 is always right. Brackets hold 95% intervals.", "dim")
 

@@ -26,7 +26,7 @@ Arguments = Mapping[str, Any]
 DRAFT_PREFIX = ".draft-attrveil-"
 CHECKSUMS = ".attrveil.sha256"  # in each output folder, as `sha256sum` would write it
 
-_READ_FROM = ("data", "features", "released", "model", "images", "backbone")
+_READ_FROM = ("data", "features", "pool", "released", "model", "images", "backbone")
 _DOCUMENTS = {".html", ".htm", ".onnx"}
 _ROWS = {".csv", ".tsv", ".parquet", ".npy", ".npz"}
 _REPORT = rb"<!doctype html>.*<title>attrveil "

@@ -46,6 +46,18 @@ class Column(TypedColumn):
         recoded = wider.encode(self.cells(np.arange(self.n_codes))).astype(np.int32)
         return replace(wider, codes=recoded[self.codes])
 
+    def take(self, rows: np.ndarray) -> "Column":
+        """These rows, with their own amounts only. Words keep their places."""
+        cells = self.cells(self.codes[rows])
+        fewer = replace(self, amounts=np.unique(cells.amounts[cells.words < 0]))
+        return replace(fewer, codes=fewer.encode(cells).astype(np.int32))
+
+    def blanked(self, rows: np.ndarray) -> "Column":
+        wider = self if self.blanks().any() else replace(self, words=(*self.words, ""))
+        codes = self.codes.copy()
+        codes[rows] = wider.blanks().argmax()
+        return replace(wider, codes=codes).take(np.arange(len(codes)))
+
     def values(self, codes: np.ndarray) -> np.ndarray:
         """The amounts that these codes stand for. A word counts as the middle amount."""
         middle = self.amounts[len(self.amounts) // 2]

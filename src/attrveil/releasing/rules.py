@@ -1,45 +1,33 @@
 """What the rows of a table obey, so that generated rows can be made to obey it too."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from attrveil.core.errors import InputError
 from attrveil.core.limits import MIN_PEOPLE
 from attrveil.inputs.column_types import DAY, count_people, one_row_each
 from attrveil.releasing.columns import Cells, Column
+from attrveil.releasing.expressions import Comparison, Expression, amount_of, parse_rule
+from attrveil.releasing.formulas import GRADED, TYPOS, Precedence, SampledRows, find_formulas
 from attrveil.releasing.marginal import Grid
 
 SURPRISE = 8  # breaches that chance would give, before their absence counts as a rule
-_TYPOS = 0.01  # the share of breaches that does not cancel a rule
 _SAMPLE_CELLS = 2_000_000
 _FORMULA_ROWS = 2_000
-_DIGITS = (1, 2, 3, 4, 5, 15)  # of a formula's factors; the fewest that serve are taken
-_MOST_MULTIPLIED = 12  # columns; with more, sums of their products are not searched
-
-Amounts = Mapping[int, np.ndarray] | np.ndarray  # the values of each column, by its place
-Key = Callable[[Cells], np.ndarray]
-Term = tuple[float, dict[int, float]]  # a factor, and the power of each column
+_FEW_ROWS = 3  # that may break a declared rule, however short the table
+_MOST_OFFSET_COLUMNS = 40
+_DATE_PARTS = ("weekday", "month of the year", "month", "year")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Formula:
-    """An amount that is a sum of products of other amounts."""
+    """How a column is computed, in the unit that rules count in."""
 
     target: int
-    terms: tuple[Term, ...]
-
-    @property
-    def inputs(self) -> list[int]:
-        return sorted({j for _, powers in self.terms for j in powers})
-
-    def __call__(self, amounts: Amounts) -> np.ndarray:
-        """Not finite where an input is blank."""
-        with np.errstate(all="ignore"):
-            return np.asarray(sum(factor * _product(amounts, of) for factor, of in self.terms))
+    expression: Expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,74 +36,147 @@ class Dependence:
 
     source: int
     target: int
-    key: Key  # what matters about the source's cell, from 0; or -1
+    by: str  # what matters about the source's cell: its value, its stretch, or a part of its date
+    edges: np.ndarray  # between the stretches
     codes: np.ndarray  # the target's code for each key; -1 for the keys of few people
 
-    def __call__(self, source: Cells) -> np.ndarray:
-        keys = self.key(source)
+    def keys(self, column: Column, cells: Cells) -> np.ndarray:
+        """Of the source's cells, from 0; or -1."""
+        if self.by == "value":
+            return column.encode(cells)
+        if self.by == "stretch":
+            return np.where(cells.words < 0, np.searchsorted(self.edges, cells.amounts), -1)
+        days = (np.nan_to_num(cells.amounts) // DAY).astype(np.int64)
+        months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) + 1970 * 12
+        parts = dict(zip(_DATE_PARTS, (days % 7, months % 12, months, months // 12), strict=True))
+        return np.where(cells.words < 0, parts[self.by], -1)
+
+    def __call__(self, columns: Sequence[Column], source: Cells) -> np.ndarray:
+        keys = self.keys(columns[self.source], source)
         return np.append(self.codes, -1)[np.where(keys < len(self.codes), keys, -1)]
+
+    def learnt(
+        self,
+        columns: Sequence[Column],
+        people: np.ndarray,
+        least: int = MIN_PEOPLE,
+        rows: np.ndarray | None = None,
+    ) -> "Dependence":
+        """Each key that `least` people of these rows have is given their usual code."""
+        source, target = columns[self.source], columns[self.target]
+        keys, width = self.keys(source, source.cells(source.codes)), target.n_codes
+        rows = np.flatnonzero(keys >= 0) if rows is None else rows[keys[rows] >= 0]
+        pairs = keys[rows].astype(np.int64) * width + target.codes[rows]
+        pairs, places = np.unique(pairs, return_inverse=True)
+        holders = count_people(places, people[rows])
+        usual_last = pairs[np.argsort(holders, kind="stable")][np.sort(holders) >= least]
+        codes = np.full(keys.max() + 1, -1)
+        codes[usual_last // width] = usual_last % width
+        return replace(self, codes=codes)
+
+
+@dataclass(frozen=True)
+class Order:
+    """The second amount is never less than the first plus the gap."""
+
+    first: int
+    second: int
+    gap: float = 0.0
+
+    def comparison(self, columns: Sequence[Column]) -> Comparison:
+        first, second = amount_of(columns, self.first), amount_of(columns, self.second)
+        gap, day = self.gap / second.number, Grid.of(columns[self.second].amounts).step / DAY
+        if columns[self.second].kind == "date" and day == 1 and gap % 1:
+            first, gap = first.then("//", 1), np.ceil(gap)  # a moment against a plain date
+        return Comparison(first, "<=", second.then("-+"[gap < 0], abs(gap)) if gap else second)
 
 
 @dataclass(frozen=True, eq=False)
 class Rules:
+    equations: list[Comparison]  # as they are written, whichever column is computed
     formulas: list[Formula]
+    checks: list[Comparison]  # a row that breaks one is drawn again
     dependences: list[Dependence]
-    orders: list[tuple[int, int]]  # the first amount is never above the second
-    offsets: list[tuple[int, int]]  # the second is the first plus a gap that is small beside both
-    precedes: np.ndarray  # whether one column must be drawn before another
+    orders: list[Order]
+
+
+def declared_rules(texts: Sequence[str], columns: Sequence[Column]) -> list[Comparison]:
+    """Parsed, and checked on the table. An equation holds up to the rounding of one column."""
+    found = []
+    for text in texts:
+        for rule in parse_rule(text, columns):
+            amounts = {j: columns[j].cells(columns[j].codes).amounts for j in rule.inputs}
+            rule = _with_column_on_the_left(rule, columns) if rule.relation == "=" else rule
+            # The slack is for columns that were once stored in single precision.
+            n_broken, n = (
+                int(rule.broken(amounts, 3e-7 * bool(rule.tolerance)).sum()),
+                len(columns[0].codes),
+            )
+            if n_broken > max(_FEW_ROWS, TYPOS * n):
+                raise InputError(
+                    f"{n_broken:,} of the {n:,} rows break the rule '{text}'. Mend the rule or "
+                    "those rows. Dates and times count in days."
+                )
+            found.append(rule.tightened(amounts))
+    return found
+
+
+def _with_column_on_the_left(rule: Comparison, columns: Sequence[Column]) -> Comparison:
+    alone = [each.place for each in (rule.left, rule.right) if each.operator == "column"]
+    for j in alone + _finest_first(rule.inputs, columns):
+        if (value := rule.solved_for(j)) is not None:
+            own = amount_of(columns, j)
+            return Comparison(
+                own, "=", value, 0.999 * Grid.of(columns[j].amounts).step / own.number
+            )
+    return rule
+
+
+def _finest_first(places: Sequence[int], columns: Sequence[Column]) -> list[int]:
+    return sorted(places, key=lambda j: -len(columns[j].amounts))
 
 
 def find_rules(
-    columns: Sequence[Column], known: Sequence[int], people: np.ndarray, rng: np.random.Generator
-) -> Rules:
+    columns: Sequence[Column],
+    known: Sequence[int],
+    declared: Sequence[Comparison],
+    people: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[Rules, Precedence, SampledRows]:
     """No `known` column is computed from others."""
     rows = rng.permutation(len(people))[: _SAMPLE_CELLS // len(columns)]
-    amounts = np.array([each.cells(each.codes[rows]).amounts for each in columns])
-    precedes = np.eye(len(columns), dtype=bool)
-    free = [j for j in range(len(columns)) if j not in known]
-    precedes[np.ix_(np.array(known, dtype=int), np.array(free, dtype=int))] = True
-    few = amounts[:, :_FORMULA_ROWS]
-    formulas = _formulas(columns, few, people[rows[:_FORMULA_ROWS]], free, precedes)
-    orders = _orders(amounts, len(np.unique(people[rows])) / len(rows))
-    uncomputed = [j for j in free if j not in [each.target for each in formulas]]
-    offsets = _offsets(columns, few, uncomputed, orders, precedes)
+    many, few = (SampledRows.of(columns, people, each) for each in (rows, rows[:_FORMULA_ROWS]))
+    precedence = Precedence(len(columns), known)
+    equations = [each for each in declared if each.tolerance]
+    equations += find_formulas(few, equations)
+    formulas: list[Formula] = []
+    checks = list(declared)
+    for each in equations:
+        taken = [*known, *(formula.target for formula in formulas)]
+        formula = _computed(each, columns, taken, precedence)
+        formulas += [formula] if formula else []
+        if each not in checks and not (formula and formula.target == each.left.place):
+            checks.append(each)
     codes = np.column_stack([each.codes[rows] for each in columns])
     dependences = [
         each for j in range(len(columns)) for each in _settled(columns, j, people, rows, codes)
     ]
-    for each in dependences:
-        if each.target in free:
-            _put_before(precedes, [each.source], each.target)
-    return Rules(formulas, dependences, orders, offsets, precedes)
+    for link in dependences:
+        if link.target not in known:
+            precedence.put([link.source], link.target)
+    return Rules(equations, formulas, checks, dependences, _orders(many)), precedence, few
 
 
-def dependence(
-    columns: Sequence[Column],
-    source: int,
-    target: int,
-    key: Key,
-    people: np.ndarray,
-    least: int = MIN_PEOPLE,
-    rows: np.ndarray | None = None,
-) -> Dependence:
-    """Each key that `least` people of these rows have is given their usual code."""
-    keys, width = key(columns[source].cells(columns[source].codes)), columns[target].n_codes
-    rows = np.flatnonzero(keys >= 0) if rows is None else rows[keys[rows] >= 0]
-    pairs = keys[rows].astype(np.int64) * width + columns[target].codes[rows]
-    pairs, places = np.unique(pairs, return_inverse=True)
-    holders = count_people(places, people[rows])
-    usual_last = pairs[np.argsort(holders, kind="stable")][np.sort(holders) >= least]
-    codes = np.full(keys.max() + 1, -1)
-    codes[usual_last // width] = usual_last % width
-    return Dependence(source, target, key, codes)
-
-
-def _put_before(precedes: np.ndarray, sources: Sequence[int], target: int) -> bool:
-    """Unless one of them must already come after the target."""
-    if precedes[target, sources].any():
-        return False
-    precedes[np.ix_(precedes[:, sources].any(1), precedes[target])] = True
-    return True
+def _computed(
+    equation: Comparison, columns: Sequence[Column], taken: list[int], precedence: Precedence
+) -> Formula | None:
+    """Its left side, or, if that is given, the finest column that it can be solved for."""
+    parts = _finest_first(equation.right.inputs, columns)
+    for j in (equation.left.place, *parts):
+        value = None if j in taken else equation.solved_for(j)
+        if value is not None and precedence.put(value.inputs, j):
+            return Formula(j, value)
+    return None
 
 
 def _settled(
@@ -125,7 +186,7 @@ def _settled(
 
     `codes` are those of the sampled `rows`.
     """
-    column = columns[source]
+    column, none = columns[source], np.empty(0, dtype=np.int64)
     by_chance = (codes[1:] != codes[:-1]).mean(0)  # the rows are in random order
     by_chance[source], cells = 0, column.cells(codes[:, source])
 
@@ -145,201 +206,74 @@ def _settled(
             of_code[column.codes] = columns[target].codes
             last = np.flatnonzero(np.diff(of_code[: len(column.amounts)]))
             edges = column.amounts[last] / 2 + column.amounts[last + 1] / 2
-            yield dependence(columns, source, target, partial(_stretch, edges), people)
+            yield Dependence(source, target, "stretch", edges, none).learnt(columns, people)
     # These come last, because they are surer than a step's edge and so must overrule it.
-    keys: list[Key] = [column.encode]
-    keys += [_weekday, _month_of_year, _month, _year] * (column.kind == "date")
-    for key in keys:
-        new_key, differ = neighbours(key(cells))
+    for by in ("value", *_DATE_PARTS * (column.kind == "date")):
+        rule = Dependence(source, source, by, none, none)
+        new_key, differ = neighbours(rule.keys(column, cells))
         expected = by_chance * np.sum(~new_key)
-        holds = (expected >= 2 * SURPRISE) & (differ[~new_key].sum(0) <= _TYPOS * expected)
+        holds = (expected >= 2 * SURPRISE) & (differ[~new_key].sum(0) <= TYPOS * expected)
         for target in np.flatnonzero(holds).tolist():
-            yield dependence(columns, source, target, key, people)
+            yield replace(rule, target=target).learnt(columns, people)
 
 
-def _stretch(edges: np.ndarray, cells: Cells) -> np.ndarray:
-    return np.where(cells.words < 0, np.searchsorted(edges, cells.amounts), -1)
-
-
-def _weekday(cells: Cells) -> np.ndarray:
-    return np.where(cells.words < 0, cells.amounts // DAY % 7, -1).astype(np.int64)
-
-
-def _month(cells: Cells) -> np.ndarray:
-    """Counted from the year 0."""
-    days = (np.nan_to_num(cells.amounts) // DAY).astype("datetime64[D]")
-    return np.where(cells.words < 0, days.astype("datetime64[M]").astype(np.int64) + 1970 * 12, -1)
-
-
-def _month_of_year(cells: Cells) -> np.ndarray:
-    return np.where(cells.words < 0, _month(cells) % 12, -1)
-
-
-def _year(cells: Cells) -> np.ndarray:
-    return _month(cells) // 12
-
-
-def _orders(amounts: np.ndarray, people_a_row: float) -> list[tuple[int, int]]:
+def _orders(sample: SampledRows) -> list[Order]:
     """Such as a start and an end: hardly ever reversed within a row, but often across two."""
-    graded = np.flatnonzero(np.isfinite(amounts).any(1))
-    own, others, found = amounts[graded], np.roll(amounts[graded], 1, axis=1), []
-    for first, each in zip(graded, own, strict=True):
-        across = (each > others).sum(1)
-        holds = ((each > own).sum(1) <= _TYPOS * across) & (across * people_a_row >= 2 * SURPRISE)
-        found += [(int(first), int(second)) for second in graded[holds] if second != first]
+    columns, people_a_row = sample.columns, len(np.unique(sample.people)) / len(sample.people)
+    graded = np.flatnonzero(np.isfinite(sample.amounts).any(1))
+    own, found = sample.amounts[graded], []
+    others = np.roll(own, 1, axis=1)
+    steps = np.array([Grid.of(columns[j].amounts).step for j in graded.tolist()])
+    is_date = np.array([each.kind == "date" for each in columns])[graded]
+
+    def holds(lowest: np.ndarray, places: np.ndarray | slice) -> np.ndarray:
+        across = (lowest > others[places]).sum(1)
+        broken = (lowest > own[places]).sum(1)
+        return (broken <= TYPOS * across) & (across * people_a_row >= 2 * SURPRISE)
+
+    for at, (first, each) in enumerate(zip(graded.tolist(), own, strict=True)):
+        # A plain date is not before a moment of the same day.
+        gaps = np.where(is_date[at] & is_date & (steps == DAY), min(0, steps[at] - DAY), 0.0)
+        ordered = holds(each + gaps[:, None], slice(None))
+        ordered[at] = False
+        for to, second in enumerate(graded.tolist() if len(graded) <= _MOST_OFFSET_COLUMNS else ()):
+            is_fine = min(len(columns[j].amounts) for j in (first, second)) > GRADED
+            if is_fine and to != at and columns[first].kind == columns[second].kind:
+                edge = _least_gap(own[to] - each, sample.people)
+                if edge is not None and holds(each + edge, np.array([to]))[0]:
+                    ordered[to], gaps[to] = True, edge
+        found += [Order(first, int(graded[to]), float(gaps[to])) for to in np.flatnonzero(ordered)]
     return found
 
 
-def _offsets(
-    columns: Sequence[Column],
-    amounts: np.ndarray,
-    targets: list[int],
-    orders: list[tuple[int, int]],
-    precedes: np.ndarray,
-) -> list[tuple[int, int]]:
+def _least_gap(gaps: np.ndarray, people: np.ndarray) -> float | None:
+    """The gap at which many people stand and hardly any go below. A thinning tail has none."""
+    filled = np.isfinite(gaps)
+    gaps, people = gaps[filled].round(6), people[filled]
+    if len(gaps) < 2 * SURPRISE:
+        return None
+    lowest = gaps <= np.quantile(gaps, TYPOS, method="higher")
+    values, places = np.unique(gaps[lowest], return_inverse=True)
+    holders = count_people(places, people[lowest])
+    sharp = (holders >= SURPRISE) & (holders >= SURPRISE * (np.cumsum(holders) - holders))
+    return float(values[sharp][-1]) if sharp.any() else None
+
+
+def find_offsets(
+    sample: SampledRows, targets: Sequence[int], orders: Sequence[Order], precedence: Precedence
+) -> dict[int, int]:
     """Drawn as its start plus a gap, an end keeps the length of a stay, however short."""
-    graded = [j for j, each in enumerate(columns) if len(each.amounts) > 20]
+    columns, amounts = sample.columns, sample.amounts
+    graded = [j for j, each in enumerate(columns) if len(each.amounts) > GRADED]
     ranks = pd.DataFrame(amounts[graded].T).rank().corr(min_periods=20).to_numpy()
-    found = []
+    ordered, found = [{each.first, each.second} for each in orders], {}
     for target in (j for j in reversed(graded) if j in targets):
         related = np.nan_to_num(ranks[graded.index(target)])
         for source in (graded[at] for at in np.argsort(-related)[:4] if related[at] > 0.7):
-            ordered = (source, target) in orders or (target, source) in orders
-            most = 1.0 if ordered and columns[target].kind != "number" else 0.25
+            most = 1.0 if {source, target} in ordered and columns[target].kind != "number" else 0.25
             gap, own = (np.nanstd(amounts[target] - each) for each in (amounts[source], 0))
             alike = columns[source].kind == columns[target].kind and gap < most * own
-            if alike and _put_before(precedes, [source], target):
-                found.append((source, target))
+            if alike and precedence.put([source], target):
+                found[target] = source
                 break
     return found
-
-
-def _formulas(
-    columns: Sequence[Column],
-    amounts: np.ndarray,
-    people: np.ndarray,
-    free: list[int],
-    precedes: np.ndarray,
-) -> list[Formula]:
-    filled = np.isfinite(amounts).mean(1)
-    usable = [j for j in np.argsort(-filled, kind="stable") if filled[j] > 0.3]
-    usable = [int(j) for j in usable if np.nanstd(amounts[j]) > 0]
-    complete = np.logical_and.accumulate(np.isfinite(amounts[usable])).sum(1)
-    usable = sorted(usable[: np.sum(complete > 3 * np.arange(len(usable)) + 20)])
-    if len(usable) < 2:
-        return []
-    rows = np.isfinite(amounts[usable]).all(0)
-    amounts, most_terms = amounts[:, rows], (len(np.unique(people[rows])) - 10) // 3
-    numbers = [j for j in usable if columns[j].kind == "number"]
-    positive = [j for j in numbers if np.mean(amounts[j] > 0) > 0.7]
-    grids = {j: Grid.of(columns[j].amounts) for j in usable}
-    suspects = usable
-    if len(usable) > _MOST_MULTIPLIED:
-        logs = np.log(amounts[positive][:, (amounts[positive] > 0).all(0)])
-        suspects = sorted({*_collinear(amounts[usable], usable), *_collinear(logs, positive)})
-
-    def search(target: int) -> Formula | None:
-        def others(among: list[int]) -> list[int]:
-            return [j for j in among if not precedes[target, j]]
-
-        singles = [{j: 1.0} for j in others(usable)]
-        pairs = [dict.fromkeys(each, 1.0) for each in combinations(others(numbers), 2)]
-        attempts = [partial(_sums, singles), partial(_products, others(positive))]
-        attempts += [partial(_sums, singles + pairs)] * (len(numbers) <= _MOST_MULTIPLIED)
-        for attempt in attempts:
-            found = _best(attempt(amounts, target), amounts, grids[target])
-            if found and 0 < len(found.inputs) <= most_terms:
-                return found
-        return None
-
-    def preference(formula: Formula) -> tuple[float, ...]:
-        """A total is computed from its parts. A part, computed back, would fall off its grid."""
-        negative = sum(f < 0 or min(of.values()) < 0 for f, of in formula.terms if of)
-        return negative, grids[formula.target].step, -amounts[formula.target].std()
-
-    candidates, formulas = filter(None, (search(j) for j in suspects if j in free)), []
-    for each in sorted(candidates, key=preference):
-        found = search(each.target) if precedes[each.target, each.inputs].any() else each
-        if found and _put_before(precedes, found.inputs, found.target):
-            formulas.append(found)
-    return formulas
-
-
-def _collinear(values: np.ndarray, names: list[int]) -> list[int]:
-    """Those that the others all but explain."""
-    if min(values.shape) < 2:
-        return []
-    centred = values - values.mean(1, keepdims=True)
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-300)
-    inflation = np.linalg.inv(centred @ centred.T + 1e-9 * np.eye(len(names))).diagonal()
-    return [name for name, each in zip(names, inflation, strict=True) if each > 100]
-
-
-def _product(amounts: Amounts, powers: dict[int, float]) -> np.ndarray:
-    return np.asarray(np.prod([amounts[j] ** power for j, power in powers.items()], axis=0))
-
-
-def _slopes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Least squares, refitted without the rows that fit worst and the inputs that do nothing."""
-    rows, used = np.arange(len(y)), np.flatnonzero(x.std(1) > 0)
-    slopes = np.zeros(len(x))
-    for _ in range(3):
-        inputs = x[np.ix_(used, rows)] - x[np.ix_(used, rows)].mean(1, keepdims=True)
-        scale, centred = inputs.std(1).clip(1e-300), y[rows] - y[rows].mean()
-        inputs /= scale[:, None]
-        fitted = np.linalg.lstsq(inputs @ inputs.T, inputs @ centred, rcond=1e-12)[0]
-        errors = np.abs(centred - fitted @ inputs)
-        if errors.mean() > 0.15 * centred.std():
-            return np.zeros(len(x))
-        slopes[:], slopes[used] = 0, fitted / scale
-        used = used[np.abs(fitted) > max(errors.mean() / 2, 1e-7 * centred.std())]
-        rows = rows[errors <= max(8 * errors.mean(), 1e-6 * centred.std())]
-    return slopes
-
-
-def _sums(parts: list[dict[int, float]], amounts: np.ndarray, target: int) -> Iterator[Formula]:
-    """With ever more digits in the factors."""
-    if not parts or len(parts) > amounts.shape[1] / 2:
-        return
-    x = np.array([_product(amounts, each) for each in parts])
-    slopes = _slopes(x, amounts[target])
-    used = np.flatnonzero(slopes)
-    for digits in _DIGITS if len(used) else ():
-        factors = [_rounded(each, digits) for each in slopes[used]]
-        rest = float(np.median(amounts[target] - factors @ x[used]))
-        terms = [(factor, parts[at]) for factor, at in zip(factors, used, strict=True)]
-        for constant in (0.0, _rounded(rest, 1), _rounded(rest, 3), rest):
-            yield Formula(target, (*terms, (constant, {})))
-
-
-def _products(inputs: list[int], amounts: np.ndarray, target: int) -> Iterator[Formula]:
-    amounts = amounts[:, (amounts[[*inputs, target]] > 0).all(0)]
-    if not inputs or amounts.shape[1] < 3 * len(inputs) + 20:
-        return
-    exponents = np.round(2 * _slopes(np.log(amounts[inputs]), np.log(amounts[target]))) / 2
-    powers = {j: float(power) for j, power in zip(inputs, exponents, strict=True) if power}
-    factor = float(np.median(amounts[target] / _product(amounts, powers)))
-    for digits in _DIGITS if powers else ():
-        yield Formula(target, ((_rounded(factor, digits), powers),))
-
-
-def _best(formulas: Iterator[Formula], amounts: np.ndarray, grid: Grid) -> Formula | None:
-    """The first of those that give most rows exactly, if it holds up to rounding."""
-    best, most, errors = None, -1.0, amounts[0]
-    for formula in formulas:
-        truth = amounts[formula.target]
-        misses = (np.abs(formula(amounts) - truth) - 1e-6 * truth.std()) / grid.step
-        if (exact := np.mean(misses <= 0.501)) > most:
-            best, most, errors = formula, exact, misses
-    if best is None:
-        return None
-    truth = amounts[best.target]
-    # Where a step is much of the spread, as in a dummy, being near is no evidence.
-    holds = errors <= (1.001 if truth.std() > 5 * grid.step else 1e-3)
-    unusual = truth != np.median(truth)
-    enough = unusual.sum() >= MIN_PEOPLE and holds[unusual].mean() >= 1 - 2 * _TYPOS
-    return best if enough and holds.mean() >= 1 - _TYPOS else None
-
-
-def _rounded(number: float, digits: int) -> float:
-    return float(f"{number:.{digits}g}")

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from attrveil.auditing.findings import Findings
 from attrveil.auditing.problem import ViewName
-from attrveil.auditing.verdict import holds
 from attrveil.core.cells import listed
 from attrveil.core.dataset import Attribute
 from attrveil.core.limits import MIN_PEOPLE
@@ -17,15 +15,19 @@ from attrveil.inputs.column_types import count_people
 from attrveil.releasing.association import combinations
 from attrveil.releasing.attackers import AttackedPeople, sample_people, sampling_error, scorable
 from attrveil.releasing.columns import OTHER, Column
+from attrveil.releasing.generator import generate
+from attrveil.releasing.own_pool import choose_rows, rare_words
 from attrveil.releasing.permutation import (
     LARGE_FOR_TABLES,
     LARGE_FOR_VECTORS,
+    Strata,
     permuted_classes,
     stratify,
 )
 from attrveil.releasing.procedure import Task, Terms
+from attrveil.releasing.schema import KeptRule, PoolNotes
 from attrveil.releasing.source import Source
-from attrveil.releasing.table_rows import TableRows, TableSpace
+from attrveil.releasing.table_rows import TableRows, TableSpace, request_for
 from attrveil.releasing.task import Labels, Rows
 from attrveil.releasing.vector_rows import VectorRows
 
@@ -63,6 +65,9 @@ class Scope:
     left_out: tuple[str, ...]
     merged: dict[str, int]  # how many rare values of a column are not released
     broken: tuple[tuple[str, ...], ...]  # columns whose relation the known columns did not allow
+    rules: tuple[KeptRule, ...]
+    derived: tuple[str, ...]  # columns that seem to follow from others, by no rule that is kept
+    rare_in_pool: dict[str, int]  # how many rare words of a column the user's own pool holds
 
     @property
     def given(self) -> list[str]:
@@ -84,6 +89,24 @@ class Scope:
             "these columns too, name them all in --known."
             for each in self.broken
         ]
+        found += [
+            f"{each.broken_rows:,} released row(s) break {each.text}, as no values were found that "
+            "obey it beside the known columns and the other rules."
+            for each in self.rules
+            if each.declared and each.broken_rows
+        ]
+        if self.derived:
+            found.append(
+                f"{listed(self.derived)} seems derived from other columns, but no rule for it was "
+                "found, so the release keeps that only roughly. Declare the formula with --rule, "
+                "or drop the column and let the recipient compute it."
+            )
+        if self.rare_in_pool:
+            counts = ", ".join(f"{n:,} of '{name}'" for name, n in self.rare_in_pool.items())
+            found.append(
+                f"Your pool holds words that fewer than {MIN_PEOPLE} people share, and they are "
+                f"released: {counts}. Merge them before you train the synthesiser."
+            )
         if self.copies:
             found.append(
                 f"{listed(self.copies)} all but spells out what you hide, so its released cells "
@@ -115,18 +138,11 @@ def prepare(
     )
     permuted, bins = zip(*map(permuted_classes, source.hide), strict=True)
     given, people = source.given(), source.people
-    large = LARGE_FOR_TABLES if source.vectors is None else LARGE_FOR_VECTORS
-    strata = stratify(given, people, large, rng := child_rng(seed, "strata"))
-    labels = Labels(
-        combinations(*permuted), hide, source.keep, strata.codes, strata.folds, source.groups
+    rows, labels, strata = pooled_rows(source, hide, combinations(*permuted), seed)
+    table, rng = (
+        rows.notes if isinstance(rows, TableRows) else PoolNotes(""),
+        child_rng(seed, "luck"),
     )
-    rows: Rows
-    if source.vectors is None:
-        pooled = source.named(source.pooled)
-        rows = TableRows.generated(pooled, given, source.bin_edges, labels, seed)
-    else:
-        rows = VectorRows(source.vectors, labels, seed)
-    table = rows.notes if isinstance(rows, TableRows) else None
     hidden = tuple(
         HiddenScope(
             each.name,
@@ -169,11 +185,36 @@ def prepare(
         alone=strata.alone,
         blanks=source.with_blanks,
         left_out=source.left_out,
-        merged=table.merged if table else {},
-        broken=table.broken if table else (),
+        merged=table.merged,
+        broken=table.broken,
+        rules=table.rules,
+        derived=table.derived,
+        rare_in_pool=table.rare,
     )
     task = Task(rows, labels, keep, sample, view, budgets, source.known, keep_order, carried, terms)
     return task, scope
+
+
+def pooled_rows(
+    source: Source, hide: tuple[Attribute, ...], permuted: np.ndarray, seed: int
+) -> tuple[Rows, Labels, Strata]:
+    """The rows with their pool. `hide` and `permuted` are as in `Labels`."""
+    given, rng = source.given(), child_rng(seed, "pool")
+    large = LARGE_FOR_TABLES if source.vectors is None else LARGE_FOR_VECTORS
+    strata = stratify(given, source.people, large, child_rng(seed, "strata"))
+    labels = Labels(permuted, hide, source.keep, strata.codes, strata.folds, source.groups)
+    if source.vectors is not None:
+        return VectorRows(source.vectors, labels, seed), labels, strata
+    pooled = source.named(source.pooled)
+    request = request_for(pooled, given, source.bin_edges, source.rules, labels)
+    if source.pool is None:
+        drawn = generate(request, strata.folds, np.argsort(strata.codes, kind="stable"), rng)
+        table, notes = drawn.table, drawn.notes
+    else:
+        table = choose_rows(source.pool, request, rng)
+        rules = tuple(KeptRule(each.text(source.pooled), True, 0) for each in source.rules)
+        notes = PoolNotes("own", rules, rare=rare_words(pooled, table, source.people))
+    return TableRows.of(request, table, labels, seed, notes), labels, strata
 
 
 def _known_advantage(given: list[Column], hidden: Attribute, sample: AttackedPeople) -> float:
@@ -211,21 +252,6 @@ def not_covered(scope: Scope, budgets: Mapping[str, float]) -> tuple[str, ...]:
     ]
     return (
         *found,
-        "This is no anonymisation: people can still be recognised, and other attributes inferred.",
+        "This is no anonymisation: a row is like its person in other ways, so it is personal data.",
         "It holds for one release. Two releases of the same rows can be averaged.",
-        "Whoever knows a true value of a person can compare it with their released row.",
     )
-
-
-def next_steps(scope: Scope, findings: Findings) -> tuple[str, ...]:
-    if holds(findings.verdict):
-        return ("Send this one file, and keep the keys private. Never release these rows again.",)
-    steps = ["Keep the file back."]
-    if scope.beside:
-        steps.append("Leave out `--keep-order` and `--carry`, and join back with `--keys`.")
-    if scope.proved:
-        steps.append(
-            "If people have several rows, name them in `--group`. Otherwise drop the columns "
-            "that the search used, or use `attrveil fit`."
-        )
-    return (" ".join(steps),)

@@ -1,19 +1,18 @@
 """The rows that are to be released: read, checked, and given their roles."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from attrveil.core.cells import listed
-from attrveil.core.dataset import BLANK, Attribute, ColumnRole
+from attrveil.core.dataset import BLANK, MISSING, Attribute, ColumnRole
 from attrveil.core.errors import InputError
 from attrveil.core.runtime import progress
 from attrveil.core.sampling import child_rng
 from attrveil.inputs.labels import (
-    binning_warning,
     check_combinations,
     merged_spelling_warnings,
     require_two_classes,
@@ -24,7 +23,11 @@ from attrveil.inputs.source import named_attribute
 from attrveil.io.options import Names, SourceOptions, as_names
 from attrveil.releasing.association import combinations
 from attrveil.releasing.columns import Column, read_column, recognised
+from attrveil.releasing.expressions import Comparison
+from attrveil.releasing.own_pool import read_pool, require_large_strata
 from attrveil.releasing.people import People, find_people, may_name_people
+from attrveil.releasing.rules import declared_rules
+from attrveil.releasing.schema import Table
 
 MAX_TABLE_COLUMNS = 300
 
@@ -46,6 +49,40 @@ class Source:
     left_out: tuple[str, ...]
     ids: tuple[str, ...]  # left out of the release, and listed in the keys
     warnings: tuple[str, ...]
+    rules: tuple[Comparison, ...] = ()  # declared, on the places of the pooled columns
+    pool: Table | None = None  # the user's own synthetic rows
+
+    def take(self, rows: np.ndarray) -> "Source":
+        return replace(
+            self,
+            cells=self.cells.iloc[rows],
+            vectors=None if self.vectors is None else self.vectors[rows],
+            hide=tuple(each.take(rows) for each in self.hide),
+            keep=tuple(each.take(rows) for each in self.keep),
+            groups=None if self.groups is None else combinations(self.groups[rows]),
+            columns={name: each.take(rows) for name, each in self.columns.items()},
+        )
+
+    def without_labels(self, rows: np.ndarray) -> "Source":
+        """As if these rows' kept cells were blank."""
+        columns, keep = dict(self.columns), []
+        for each in self.keep:
+            codes = each.codes.copy()
+            codes[rows] = MISSING
+            keep.append(replace(each, codes=codes, amounts=None).with_missing_class())
+            if each.name in columns:
+                columns[each.name] = columns[each.name].blanked(rows)
+        return replace(self, columns=columns, keep=tuple(keep))
+
+    def with_rules_and_pool(self, rules: Sequence[str], pool: Any) -> "Source":
+        if self.vectors is not None and (rules or pool is not None):
+            raise InputError("--rule and --pool are for a table, and not for vectors.")
+        pooled = self.named(self.pooled)
+        declared = tuple(declared_rules(rules, pooled))
+        if pool is None:
+            return replace(self, rules=declared)
+        require_large_strata([e for e in self.given() if e.name in self.known], self.people)
+        return replace(self, rules=declared, pool=read_pool(pool, pooled, declared))
 
     @property
     def people(self) -> np.ndarray:
@@ -145,7 +182,6 @@ def read_source(
         for each in (hide, keep)
     )
     check_combinations(kept, "kept")
-    warnings += [binning_warning(each) for each in kept if each.bin_edges]
     insisted = [*origin.categorical, *known]
     columns = {
         n: each if n in insisted else recognised(each, people) for n, each in columns.items()

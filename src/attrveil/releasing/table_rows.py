@@ -12,10 +12,12 @@ from attrveil.core.runtime import without_spinning
 from attrveil.core.sampling import child_rng
 from attrveil.inputs.column_types import one_row_each
 from attrveil.releasing.association import revealing_power
-from attrveil.releasing.columns import Column, column_of_amounts
-from attrveil.releasing.generator import PoolNotes, Request, generate, pool_notes
+from attrveil.releasing.columns import Cells, Column, column_of_amounts
+from attrveil.releasing.expressions import Comparison
 from attrveil.releasing.matching import match, squared_distances
+from attrveil.releasing.schema import PoolNotes, Request, Table
 from attrveil.releasing.task import MOST_AMOUNTS, Labels, Pool
+from attrveil.releasing.values import Values
 
 _WORDS = 24  # of one column that get a coordinate each; rarer ones still count as changed
 _CHANGED_AMOUNT = 0.8  # what any change to an amount costs, beside the cost of its size
@@ -106,7 +108,7 @@ class TableRows:
     ) -> None:
         self.columns, self.labels, self.seed, self.notes = columns, labels, seed, notes
         self.items = np.column_stack([each.codes for each in columns])
-        self.pool = Pool("generated", synthetic)
+        self.pool = Pool("own" if notes.generator == "own" else "generated", synthetic)
         self.space = TableSpace(columns)
         self.known = self.places(known)
         self.kept = self.places([each.name for each in labels.keep])
@@ -117,40 +119,18 @@ class TableRows:
         )
 
     @classmethod
-    def generated(
-        cls,
-        columns: Sequence[Column],
-        known: Sequence[Column],
-        bin_edges: Mapping[str, np.ndarray],
-        labels: Labels,
-        seed: int,
+    def of(
+        cls, request: Request, table: Table, labels: Labels, seed: int, notes: PoolNotes
     ) -> "TableRows":
-        """A `known` column is one of `columns`, or says less: its bin, or whether it is blank."""
-        everything = [*columns, *(each for each in known if each not in columns)]
-        places = {each.name: j for j, each in enumerate(columns)}
-        people = labels.people
-        kept = {places[each.name]: each for each in labels.keep}
-        request = Request(
-            everything,
-            people,
-            known=[everything.index(each) for each in known],
-            kept=list(kept),
-            binned={
-                places[each.name]: (everything.index(each), bin_edges[each.name])
-                for each in known
-                if each.name in bin_edges
-            },
-            untested={j: _affordable_terms(each, labels) for j, each in kept.items()},
-        )
-        by_stratum = np.argsort(labels.strata, kind="stable")
-        table, schema = generate(request, labels.folds, by_stratum, child_rng(seed, "pool"))
+        """With this pool."""
+        columns = request.columns[: len(request.columns) - request.n_unreleased]
         wider = [column.including(cells) for column, cells in zip(columns, table, strict=False)]
         codes = [column.encode(cells) for column, cells in zip(wider, table, strict=False)]
-        unchanged = [each.name for each in known if each in columns]
-        synthetic = np.column_stack(codes).astype(np.int32)
-        return cls(
-            wider, synthetic, labels, unchanged, seed, pool_notes(schema, table, len(columns))
-        )
+        unchanged = [columns[j].name for j in request.known if j < len(columns)]
+        return cls(wider, np.column_stack(codes).astype(np.int32), labels, unchanged, seed, notes)
+
+    def values(self, items: np.ndarray) -> Values:
+        return Values.of([each.cells(items[:, j]) for j, each in enumerate(self.columns)])
 
     def places(self, names: Sequence[str]) -> list[int]:
         return [j for j, each in enumerate(self.columns) if each.name in names]
@@ -184,15 +164,16 @@ class TableRows:
         synthetic = np.column_stack([pool.synthetic, *(each.codes[n:] for each in scores)])
         return match(space, rows, synthetic, row_cells, synthetic_cells, order)
 
-    def kept_classes(self, kept: Attribute, items: np.ndarray) -> np.ndarray:
-        """The class that these real or synthetic rows hold in a kept column."""
+    def kept_classes(self, kept: Attribute, cells: Cells) -> np.ndarray:
+        """The class of each of these real or synthetic cells of a kept column."""
         (j,) = self.places([kept.name])
-        column, of_code = self.columns[j], np.full(self.columns[j].n_codes, MISSING)
+        column, of_code = self.columns[j], np.full(self.columns[j].n_codes + 1, MISSING)
         of_code[column.codes] = kept.codes
+        codes = column.encode(cells)
         if len(real := np.flatnonzero(column.counts()[: len(column.amounts)])):
-            above = np.searchsorted(real, np.arange(len(column.amounts))).clip(max=len(real) - 1)
-            of_code[: len(column.amounts)] = of_code[real[above]]  # a new amount is like the next
-        return of_code[items[:, j]]
+            above = np.searchsorted(column.amounts[real], cells.amounts).clip(max=len(real) - 1)
+            codes = np.where(cells.words < 0, real[above], codes)  # a new amount is like the next
+        return of_code[codes]
 
     def features(self, items: np.ndarray, with_kept: bool = True) -> np.ndarray:
         places = [j for j in range(len(self.columns)) if with_kept or j not in self.kept]
@@ -249,6 +230,33 @@ class TableRows:
                     score = np.concatenate([model.predict(chunk) for chunk in chunks])
                 scores.append(column_of_amounts("", "number", score.round(4)))
         return scores
+
+
+def request_for(
+    columns: Sequence[Column],
+    known: Sequence[Column],
+    bin_edges: Mapping[str, np.ndarray],
+    rules: Sequence[Comparison],
+    labels: Labels,
+) -> Request:
+    """A `known` column is one of `columns`, or says less: its bin, or whether it is blank."""
+    everything = [*columns, *(each for each in known if each not in columns)]
+    places = {each.name: j for j, each in enumerate(columns)}
+    kept = {places[each.name]: each for each in labels.keep}
+    return Request(
+        everything,
+        labels.people,
+        known=[everything.index(each) for each in known],
+        kept=list(kept),
+        binned={
+            places[each.name]: (everything.index(each), bin_edges[each.name])
+            for each in known
+            if each.name in bin_edges
+        },
+        untested={j: _affordable_terms(each, labels) for j, each in kept.items()},
+        declared=rules,
+        n_unreleased=len(everything) - len(columns),
+    )
 
 
 def _affordable_terms(kept: Attribute, labels: Labels) -> float:

@@ -88,6 +88,16 @@ class Gauge:
 
 
 @dataclass(frozen=True)
+class Measure:
+    """A figure that is always in view, with what it means."""
+
+    side: Side
+    label: str
+    figure: str
+    meaning: str
+
+
+@dataclass(frozen=True)
 class Decision:
     """Sentences stand most important first. A command or a flag may stand in `backticks`."""
 
@@ -100,6 +110,13 @@ class Decision:
     not_covered: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()
     gauges: tuple[Gauge, ...] = ()
+    assumption: str = ""  # what the recipient is taken to know; it stands before the answer
+    measures: tuple[Measure, ...] = ()
+    command: str = ""  # it follows the next steps
+    most_words: int = MOST_WORDS
+
+    def measures_of(self, side: str) -> list[Measure]:
+        return [each for each in self.measures if each.side == side]
 
     def gauges_of(self, side: str) -> list[Gauge]:
         return [each for each in self.gauges if each.side == side][:GAUGES_IN_VIEW]
@@ -130,7 +147,7 @@ def stamp(result: Json) -> dict[str, str]:
 
 
 def first_screen(decision: Decision, result: Json) -> dict[str, tuple[list[str], list[str]]]:
-    """Each section's sentences as those in view and those folded, within `MOST_WORDS` in all."""
+    """Each section's sentences as those in view and those folded, within `most_words` in all."""
     sections = {"reasons": decision.reasons, **{name: getattr(decision, name) for name in SECTIONS}}
     said = " ".join(sentence for each in sections.values() for sentence in each)
     sections["warnings"] = tuple(each for each in result["warnings"] if each not in said)
@@ -138,7 +155,7 @@ def first_screen(decision: Decision, result: Json) -> dict[str, tuple[list[str],
     gauges = decision.gauges_of("recipient") + decision.gauges_of("attacker")
     fixed = [decision.headline, *arguments.get("keep", ()), *arguments.get("hide", ())]
     fixed += [" ".join([each.label, each.figure, *each.ends, _GAUGE_LABELS]) for each in gauges]
-    counts = _counts_in_view(sections, MOST_WORDS - _FRAME_WORDS - sum(map(_words, fixed)))
+    counts = _counts_in_view(sections, decision.most_words - _FRAME_WORDS - sum(map(_words, fixed)))
     return {
         name: (list(each[: counts[name]]), list(each[counts[name] :]))
         for name, each in sections.items()

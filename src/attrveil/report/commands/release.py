@@ -1,17 +1,54 @@
-"""The decision on an exact release."""
+"""The decision on an exact release, in words for someone who has to sign it.
 
-from attrveil.report.decision import Decision, Gauge, Json, Tone, figure, listed, passes
+Results from earlier versions lack some fields, so those are read with `get`.
+"""
+
+import shlex
+from typing import NamedTuple
+
+from attrveil.report.decision import (
+    Decision,
+    Gauge,
+    Json,
+    Measure,
+    Tone,
+    figure,
+    listed,
+    passes,
+    quantity,
+)
 from attrveil.report.plot import Plot, series
 from attrveil.report.recipient import NEXT_TO_NOTHING
 
-AttackRow = tuple[str, str, Json | None, Json, float]  # who, what, alone, gain and p-value
-
 _LITTLE_UTILITY = 0.5
+_LUCK = 0.05  # a gain that luck gives more often, over all attacks of its kind, is shown as none
+_NOTABLE_RISK = 0.01
+_MOST_WORDS = 520
+_SHOWN_RULES = 6
+_RISKS = {
+    "singling out": "A description taken from the file fits one person and nobody else",
+    "linkability": "Two halves of a person's data are joined through the file",
+    "inference": "A person's missing value is read from the nearest row of the file",
+}
+
+
+class AttackRow(NamedTuple):
+    who: str
+    hidden: str
+    alone: Json | None
+    gain: Json
+    p_value: float
+    is_luck: bool
 
 
 def decide(result: Json) -> Decision:
     tone, headline = _answer(result)
+    beyond = f", except {given}" if (given := _given(result)) else ""
     return Decision(
+        assumption=(
+            "We assume that the recipient has this one file, can tell whose row is whose, and "
+            f"knows no true value of anyone in it{beyond}."
+        ),
         tone=tone,
         headline=headline,
         reasons=(*result["reasons"], *_qualifications(result)),
@@ -19,8 +56,11 @@ def decide(result: Json) -> Decision:
         recipient=_recipient(result),
         attacker=_attacker(result),
         not_covered=tuple(result["not_covered"]),
-        next_steps=(*result["next_steps"], *_remedies(result)),
-        gauges=(*_recipient_gauges(result), *_attacker_gauges(result)),
+        next_steps=_next_steps(result),
+        command=_mending_command(result),
+        gauges=tuple(_attacker_gauges(result)),
+        measures=(*_utility_measures(result), *_risk_measures(result)),
+        most_words=_MOST_WORDS,
     )
 
 
@@ -41,37 +81,44 @@ def plots(result: Json) -> dict[str, Plot]:
     return {
         "relations": Plot(
             "Relations between columns",
-            "Each dot is a pair of columns. Cramér's V is 0 for unrelated columns, and 1 where one "
-            "settles the other. A pair on the line is as closely related as before.",
-            "Cramér's V in your table",
-            "Cramér's V in the release",
+            "Each dot is a pair of columns. Their closeness (Cramér's V) is 0 if they are "
+            "unrelated, and 1 if one settles the other. A pair on the line is as close as before.",
+            "Closeness in your table",
+            "Closeness in the release",
             [series("Unchanged", "ceiling", (0, 0), (top, top)), series("A pair", "dots", *dots)],
         )
     }
 
 
-def attack_rows(result: Json, searches: int = 20) -> list[AttackRow]:
+def attack_rows(result: Json, most_searches: int = 20) -> list[AttackRow]:
     """With only the searches that gained most."""
     attacks, beside = result["attacks"], result["scope"]["beside"]
-    who = "Sees a person's row" + (f" with {listed(beside)}" if beside else "")
-    rows: list[AttackRow] = [
-        (who, each["hidden"], None, each["gain"], each["p_value"]) for each in attacks["stand_ins"]
+    searches, dangerous = attacks["donors"]["searches"], _dangerous(result)
+    seen = "all of a person's rows" if result["scope"].get("whole_people") else "a person's row"
+    seen += f" with {listed(beside)}" if beside else ""
+    return [
+        AttackRow(
+            f"{opening} {each.get('knows', seen)}",
+            each["hidden"],
+            each.get("alone"),
+            each["gain"],
+            each["p_value"],
+            _is_luck(result, each, len(found)) and each not in dangerous,
+        )
+        for opening, found, most in (
+            ("Sees", attacks["stand_ins"], None),
+            ("Searches the file by", searches, most_searches),
+            ("Knows the true", attacks["known_values"], None),
+        )
+        for each in found[:most]
     ]
-    for opening, found in (
-        ("Searches the file by", attacks["donors"]["searches"][:searches]),
-        ("Knows the true", attacks["known_values"]),
-    ):
-        rows += [
-            (
-                f"{opening} {each['knows']}",
-                each["hidden"],
-                each["alone"],
-                each["gain"],
-                each["p_value"],
-            )
-            for each in found
-        ]
-    return rows
+
+
+def _is_luck(result: Json, attack: Json, among: int) -> bool:
+    """Under the proof, an attacker who sees a person's row has nothing but luck."""
+    if "attacker" in attack and result["certificate"]:
+        return True
+    return attack["gain"]["low"] <= 0 or attack["p_value"] * among > _LUCK
 
 
 def _answer(result: Json) -> tuple[Tone, str]:
@@ -82,22 +129,31 @@ def _answer(result: Json) -> tuple[Tone, str]:
         return verdict, f"Not yet. It is inconclusive whether this release hides {hidden}."
     if _poorly_kept(result, NEXT_TO_NOTHING):
         return "qualified", "Not as it stands: it keeps too little to be of use."
-    told = any(
-        (each["known_alone"] or 0) > result["budgets"][each["name"]]
-        for each in result["scope"]["hidden"]
-    )
-    tone: Tone = "qualified" if told or _poorly_kept(result) or _dangerous(result) else verdict
-    if verdict == "met":
-        return (
-            tone,
-            f"Yes, on the evidence of attacks: the budget is met against {result['against']}.",
+    if columns := conditions(result):
+        return "qualified", (
+            f"Only if the recipient cannot find out anyone's true {' or '.join(columns)}. "
+            f"Whoever can learns more about {hidden} from this file than the budget allows."
         )
-    return tone, f"Yes. Hiding {hidden} is certified against {result['against']}."
+    beyond = f" beyond what {given} reveals" if (given := _given(result)) else ""
+    tone: Tone = "qualified" if _qualifications(result) else verdict
+    if verdict == "met":
+        return tone, (
+            f"Yes, as far as attacks show: the budget is met for {hidden}{beyond}. It is not proved."
+        )
+    return tone, f"Yes. It is certified, by proof, that a row tells nothing of {hidden}{beyond}."
 
 
 def _poorly_kept(result: Json, least: float = _LITTLE_UTILITY) -> list[str]:
-    shares = {each["name"]: each["joined_back"]["utility"] for each in result["utility"]}
-    return [name for name, share in shares.items() if share is not None and share < least]
+    """Where even the top of the interval keeps less than that share."""
+    found = []
+    for each in result["utility"]:
+        joined = each["joined_back"]
+        after, before, chance = joined["auc"], each["raw_auc"], 0.5
+        if joined.get("r2") and each["raw_r2"]:
+            after, before, chance = joined["r2"], each["raw_r2"], 0.0
+        is_poor = after["high"] - chance < least * (before["value"] - chance)
+        found += [each["name"]] * (joined["utility"] is not None and is_poor)
+    return found
 
 
 def _dangerous(result: Json) -> list[Json]:
@@ -105,42 +161,163 @@ def _dangerous(result: Json) -> list[Json]:
     return [
         each
         for each in result["attacks"]["known_values"]
-        if each["gain"]["value"] > result["budgets"][each["hidden"]] and each["gain"]["low"] > 0
+        if each["gain"]["value"] > result["budgets"][each["hidden"]]
+        and each["gain"]["low"] > 0
+        and each["p_value"] * len(result["attacks"]["known_values"]) <= _LUCK
     ]
 
 
-def _knowing(attack: Json) -> str:
-    return (
-        f"an advantage of {attack['with_release']['value']:z.2f} on {attack['hidden']} with the "
-        f"release, and {attack['alone']['value']:z.2f} without"
-    )
+def conditions(result: Json) -> tuple[str, ...]:
+    """The columns whose true values would undo a release that passes."""
+    found = (each["knows"] for each in _dangerous(result) if passes(result["verdict"]))
+    return tuple(dict.fromkeys(found))
+
+
+def _shown_risks(result: Json) -> list[Json]:
+    risks = (result.get("trial") or {}).get("risks", [])
+    return [e for e in risks if e["excess"]["low"] > 0 and e["excess"]["value"] >= _NOTABLE_RISK]
 
 
 def _qualifications(result: Json) -> list[str]:
     if not passes(result["verdict"]):
         return []
     found = [
-        f"Not against one who knows a person's true {each['knows']}: that gives {_knowing(each)}."
-        for each in _dangerous(result)[:1]
+        f"Knowing a person's true {each['knows']}, an attacker's advantage on {each['hidden']} is "
+        f"{each['alone']['value']:z.2f} without the file, and "
+        f"{each['with_release']['value']:z.2f} with it."
+        for each in _dangerous(result)[:2]
     ]
     found += [
         f"By itself, {_given(result)} gives an advantage of {each['known_alone']:.2f} on "
         f"{each['name']}, and it is released unchanged."
         for each in result["scope"]["hidden"]
-        if each["known_alone"] is not None
+        if (each["known_alone"] or 0) > result["budgets"][each["name"]] + each["luck"]
     ]
+    if risks := _shown_risks(result):
+        found.append(
+            f"The answer is about {listed(result['budgets'])} only. Being in your table raises a "
+            f"person's risk of {listed(each['name'] for each in risks)}."
+        )
     if poor := _poorly_kept(result):
         found.insert(0, f"Less than half of what predicts {listed(poor)} is left.")
     return found
 
 
 def _given(result: Json) -> str:
-    """What a released row shares with its person by design. Older results have no `blanks`."""
+    """What a released row shares with its person by design."""
     scope = result["scope"]
     binned = scope["binned_known"] if "blanks" in scope else ()
     given = [f"the bin of {name}" if name in binned else name for name in scope["known"]]
     given += [f"whether {name} is blank" for name in scope.get("blanks", ())]
     return listed(given) if given else ""
+
+
+def _budget(result: Json) -> tuple[str, ...]:
+    scope = result["scope"]
+    budgets = listed(f"{budget:g} on {name}" for name, budget in result["budgets"].items())
+    found = [
+        f"An attacker may gain an advantage of {budgets}, on a scale where 0 is guessing and 1 is "
+        "always right."
+    ]
+    if result["certificate"]:
+        luck = max(each["luck"] for each in scope["hidden"])
+        found.append(
+            f"The proof gives 0. Like a run of coin tosses, one file can be {luck:.2f} off."
+        )
+    elif not scope["proved"]:
+        found.append(f"The proof does not cover {listed(scope['beside'])}, so attacks must decide.")
+    return tuple(found)
+
+
+def _utility_measures(result: Json) -> list[Measure]:
+    def share(use: Json) -> str:
+        return "unknown" if use["utility"] is None else f"{min(max(use['utility'], 0), 1):.0%}"
+
+    found, trial = [], result.get("trial")
+    for each in result["utility"] if trial else ():
+        power = f"Of a model's power to predict {each['name']}, this much is left"
+        meanings = {
+            ("Joined back", "joined_back"): "when its scores are matched back to real people",
+            ("Trained on", "on_raw_rows"): "when it learns from the file and is used on real rows",
+        }
+        for (label, use), when in meanings.items():
+            meaning = f"{power} {when}"
+            if each[use]["utility"] is None:
+                meaning = f"Even your own rows hardly predict {each['name']}"
+            found.append(Measure("recipient", label, share(each[use]), meaning))
+    if trial:
+        told = trial["real_or_fake"]
+        meaning = "A model cannot tell released rows from real ones (0.5 is guessing)"
+        if told["low"] > 0.5:
+            meaning = (
+                "How well a model tells released rows from real ones: 0.5 is guessing, 1 always"
+            )
+        found.append(
+            Measure("recipient", "Real or fake", f"{max(told['value'], 0.5):.2f}", meaning)
+        )
+    if (analyses := (result["table"] or {}).get("analyses")) and analyses["overlap"] is not None:
+        meaning = (
+            "How well a regression agrees with one on your table: 1 is exactly, and a fresh sample "
+            "of real people gives about 0.7"
+        )
+        found.append(Measure("recipient", "Overlap", f"{analyses['overlap']:z.2f}", meaning))
+    if vectors := result["vectors"]:
+        kept = f"{vectors['neighbour_recall']['value']:.0%}"
+        meaning = (
+            "Of a vector's ten nearest neighbours, this many stay so. A search misses the rest"
+        )
+        found.append(Measure("recipient", "Neighbours", kept, meaning))
+    return found
+
+
+def _risk_measures(result: Json) -> list[Measure]:
+    found, shown = [], _shown_risks(result)
+    for each in (result.get("trial") or {}).get("risks", []):
+        rates = f"{each['in_pool']:.1%} of the time; for people left out, {each['left_out']:.1%}"
+        added = "raised" if each in shown else "not raised"
+        meaning = f"{_RISKS[each['name']]} {rates}"
+        found.append(Measure("attacker", each["name"].capitalize(), added, meaning))
+    return found
+
+
+def _recipient(result: Json) -> tuple[str, ...]:
+    order = "in your order" if "the row order" in result["scope"]["beside"] else "shuffled"
+    table, rows = result["table"], f"{result['run']['rows']:,} made-up"
+    if not table:
+        return (f"{rows} vectors, {order}, in the same space as yours.", *_cost_of_known(result))
+    found = [
+        f"{rows} rows, {order}. Each stands for one of yours, and shares {table['unchanged']:.0%} "
+        "of its cells on average."
+    ]
+    if analyses := table.get("analyses"):
+        found[0] += f" {_moved_most(analyses)}"
+    if rules := [
+        each["text"] for each in result["scope"].get("rules", ()) if _is_kept(result, each)
+    ]:
+        more = f"; and {len(rules) - _SHOWN_RULES} more" * (len(rules) > _SHOWN_RULES)
+        found.append(f"These rules are kept: {'; '.join(rules[:_SHOWN_RULES])}{more}.")
+    found += _cost_of_known(result)
+    for kept in result["utility"]:
+        changed = sum(each["changed"] for each in table["columns"] if each["name"] == kept["name"])
+        found.append(
+            f"{changed:,} cells of {kept['name']} changed; `--view beyond-target` changes none."
+            if changed
+            else f"Every cell of {kept['name']} is unchanged."
+        )
+    return tuple(found)
+
+
+def _is_kept(result: Json, rule: Json) -> bool:
+    return rule["broken_rows"] <= 0.02 * result["run"]["rows"]
+
+
+def _moved_most(analyses: Json) -> str:
+    most = analyses["moved_most"][0]
+    return (
+        f"Of {analyses['count']:,} analyses that were compared, {most['what']} moved most: from "
+        f"{quantity(most['before'])} to {quantity(most['after'])}, which is "
+        f"{most['moved'] / 1.96:.1f} times its margin of error."
+    )
 
 
 def _cost_of_known(result: Json) -> list[str]:
@@ -161,122 +338,105 @@ def _cost_of_known(result: Json) -> list[str]:
     return found
 
 
-def _budget(result: Json) -> tuple[str, ...]:
-    scope = result["scope"]
-    budgets = listed(f"{budget:g} on {name}" for name, budget in result["budgets"].items())
-    beyond = f" beyond {given}" if (given := _given(result)) else ""
-    found = [f"An advantage of {budgets}{beyond}, where 0 is guessing and 1 is always right."]
-    if result["certificate"]:
-        luck = max(each["luck"] for each in scope["hidden"])
-        found.append(
-            f"By proof, every such attacker expects 0. On this one file, luck can give ±{luck:.3f}."
-        )
-    elif not scope["proved"]:
-        found.append(f"The proof does not cover {listed(scope['beside'])}, so attacks must decide.")
-    return tuple(found)
-
-
-def _recipient(result: Json) -> tuple[str, ...]:
-    order = "in your order" if "the row order" in result["scope"]["beside"] else "shuffled"
-    table, found = result["table"], []
-    rows = f"{result['run']['rows']:,} {'rows' if table else 'vectors'}, {order}"
-    if table:
-        found.append(f"{rows}, with {table['unchanged']:.0%} of each person's cells unchanged.")
-    else:
-        found.append(f"{rows}, in the same space as yours.")
-    found += _cost_of_known(result)
-    for each in result["utility"]:
-        found += _kept_changes(result, each["name"])
-        joined, moved = (each[use]["auc"]["value"] for use in ("joined_back", "on_raw_rows"))
-        found.append(
-            f"A model trained on the release predicts the true {each['name']} with an AUC of "
-            f"{joined:.3f}, or {moved:.3f} on raw rows. Trained on raw rows, it gets "
-            f"{each['raw_auc']['value']:.3f}."
-        )
-    return tuple(found)
-
-
-def _kept_changes(result: Json, name: str) -> list[str]:
-    columns = result["table"]["columns"] if result["table"] else []
-    changed = sum(each["changed"] for each in columns if each["name"] == name)
-    if not changed:
-        return [f"Every cell of {name} is unchanged."] if columns else []
-    attacks = [each for each in result["attacks"]["known_values"] if each["knows"] == name]
-    return [
-        f"{changed:,} cells of {name} changed; `--view beyond-target` changes none."
-        + "".join(
-            f" Whoever knows the true {name} sees whose cell changed, which can expose those "
-            f"people for certain. Over everyone, they get {_knowing(each)}."
-            for each in attacks[:1]
-        )
-    ]
-
-
 def _attacker(result: Json) -> tuple[str, ...]:
-    attacks, given = result["attacks"], _given(result)
-    worst = max(attacks["stand_ins"], key=lambda each: each["gain"]["value"])
-    beyond = f" beyond {given}" if given else ""
-    found = [f"The best fresh attacker gains {figure(worst['gain'])} on {worst['hidden']}{beyond}."]
-    if result["certificate"] and worst["gain"]["low"] > 0:
-        found.append(f"Luck gives some attacker as much in {worst['p_value']:.1%} of releases.")
-    donors = attacks["donors"]
-    found += [
-        f"Of {len(donors['searches'])} searches for a person in the file, the best adds "
-        f"{figure(each['gain'])}, by {each['knows']}."
-        for each in donors["searches"][:1]
-    ]
+    attacks, trial, found = result["attacks"], result.get("trial"), []
+    donors, hidden = attacks["donors"], listed(result["budgets"])
+    if searches := donors["searches"]:
+        opening = f"Of {len(searches)} ways to look a person up in the file by their true values,"
+        shown = [each for each in searches if not _is_luck(result, each, len(searches))]
+        found += [
+            f"{opening} the best, by {each['knows']}, adds an advantage of "
+            f"{each['gain']['value']:.2f} on {each['hidden']}."
+            for each in shown[:1]
+        ] or [f"{opening} none tells more about {hidden} than luck does."]
+    if trial and trial["risks"]:
+        found.append(
+            f"The three risks come from a trial release of {trial['people']:,} of your people, of "
+            f"whom {trial['left_out']:,} were left out for comparison."
+        )
+    elif "trial" in result:
+        cause = "your own pool may have seen everyone" if donors["pool"] == "own" else "of its size"
+        found.append(
+            "Singling out, linkability and inference are not measured: nobody could be left out of "
+            f"this table for comparison, because {cause}."
+        )
     if donors["copied_rows"]:
-        how = "by coincidence" if donors["pool"] == "generated" else "copied whole"
+        how = "by coincidence" if donors["pool"] == "generated" else "whole"
         found.append(
             f"{donors['copied_rows']:,} of the {donors['unique_rows']:,} people with a unique row "
             f"have it somewhere in the file, {how}."
         )
-    if not _dangerous(result):
-        found += [
-            f"Of the true values tried, knowing {each['knows']} adds most: {figure(each['gain'])}."
-            for each in attacks["known_values"][:1]
-        ]
+    found += [
+        f"Whoever knows the true {each['knows']} sees whose cell changed, which can expose those "
+        "people, even where the average stays within the budget."
+        for each in attacks["known_values"]
+        if result["table"] and each["knows"] in result["run"]["arguments"].get("keep", ())
+    ][:1]
     return tuple(found)
 
 
-def _remedies(result: Json) -> list[str]:
+def _next_steps(result: Json) -> tuple[str, ...]:
+    scope = result["scope"]
     if not passes(result["verdict"]):
-        return []
-    return [
-        f"If the recipient has {each['knows']}, do not send this file: drop that column, or name "
-        "it in `--known`."
-        for each in _dangerous(result)[:1]
-    ]
-
-
-def _recipient_gauges(result: Json) -> list[Gauge]:
-    found, ends = [], ("none", "all")
-    if table := result["table"]:
-        share = table["unchanged"]
-        found.append(Gauge("recipient", "of cells unchanged", f"{share:.0%}", share, ends=ends))
-    elif vectors := result["vectors"]:
-        share = vectors["neighbour_recall"]["value"]
-        found.append(Gauge("recipient", "of neighbours kept", f"{share:.0%}", share, ends=ends))
-    for each in result["utility"]:
-        after, before = each["joined_back"]["auc"]["value"], each["raw_auc"]["value"]
-        label, lengths = f"AUC for {each['name']}", (2 * after - 1, 2 * before - 1)
-        found.append(
-            Gauge("recipient", label, f"{after:.2f}", lengths[0], f"{before:.2f}", lengths[1])
+        if scope["beside"]:
+            mend = "Leave out `--keep-order` and `--carry`, and join back with `--keys`."
+        elif result["attacks"]["donors"]["pool"] == "own":
+            mend = "Your pool is too like the real rows. Leave out `--pool`, or draw a noisier one."
+        else:
+            mend = (
+                "If people have several rows, name them in `--group`. Otherwise drop the columns "
+                "that the search used, or use `attrveil fit`."
+            )
+        return (f"Keep the file back. {mend}",)
+    if _poorly_kept(result, NEXT_TO_NOTHING):
+        return ("Keep the file back. Name fewer columns in `--known`, or use `attrveil fit`.",)
+    send = "this one file, and keep the keys private. Never send another release of these people."
+    if columns := conditions(result):
+        return (
+            f"If the recipient cannot find out {' or '.join(columns)}, send {send} If they can, "
+            "delete it and run this instead:",
         )
-    return found
+    return (f"Send {send}",)
+
+
+def _mending_command(result: Json) -> str:
+    """The same run, with the columns that would undo it declared as known."""
+    if not (columns := conditions(result)) or _poorly_kept(result, NEXT_TO_NOTHING):
+        return ""
+    run = result["run"]
+    arguments = run["arguments"] | {"known": [*run["arguments"].get("known", ()), *columns]}
+    words = ["attrveil", "release", "DATA" if run["data"].endswith(" in memory") else run["data"]]
+    for name, value in arguments.items():
+        if value not in ([], "auto") and (name, value) != ("seed", 0):
+            for text in _flag_values(name, value):
+                words += [f"--{name.replace('_', '-')}", *[text] * (value is not True)]
+    suffix = "csv" if result["table"] else "npy"
+    return shlex.join([*words, "--out", f"mended.{suffix}", "--keys", "mended-keys.csv"])
+
+
+def _flag_values(name: str, value: object) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{key}=".removeprefix("*=") + _flag_values(key, e)[0] for key, e in value.items()]
+    if isinstance(value, list):
+        return value if name == "rule" else [",".join(map(str, value))]
+    return [str(value)]
 
 
 def _attacker_gauges(result: Json) -> list[Gauge]:
     before = {each["name"]: each["baseline_advantage"] for each in result[result["view"]]["hidden"]}
-    return [
-        Gauge(
-            "attacker",
-            f"advantage on {each['hidden']}",
-            f"{each['gain']['value']:z.2f}",
-            each["gain"]["value"],
-            f"{before[each['hidden']]['value']:z.2f}",
-            before[each["hidden"]]["value"],
-            result["budgets"].get(each["hidden"]),
+    gauges, attacks = [], result["attacks"]["stand_ins"]
+    for each in attacks:
+        hidden, raw = each["hidden"], (before[each["hidden"]] or {}).get("value")
+        gain = 0.0 if _is_luck(result, each, len(attacks)) else each["gain"]["value"]
+        gauges.append(
+            Gauge(
+                "attacker",
+                f"advantage on {hidden} from a person's row" + ", beyond luck" * (not gain),
+                f"{gain:.2f}" if gain else "No",
+                gain,
+                None if raw is None else f"{raw:z.2f}",
+                raw,
+                result["budgets"].get(hidden),
+            )
         )
-        for each in result["attacks"]["stand_ins"]
-    ]
+    return gauges

@@ -1,27 +1,23 @@
-"""What the recipient gets: the columns, their relations, and models of a kept column.
+"""How like the table a release is: its cells, its columns and their relations.
 
 Nothing here describes fewer than ten people.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from itertools import combinations as pairs
 
 import numpy as np
 
-from attrveil.auditing.problem import overall
-from attrveil.auditing.usefulness import score_usefulness
 from attrveil.core.cells import is_missing_word
-from attrveil.core.dataset import BLANK, Attribute
+from attrveil.core.dataset import Attribute
 from attrveil.core.limits import MIN_CLASS_ROWS
-from attrveil.core.records import Estimate
 from attrveil.core.sampling import child_rng
 from attrveil.inputs.column_types import DAY
+from attrveil.releasing.analyses import Analyses, compare_analyses
 from attrveil.releasing.association import cramers_v
-from attrveil.releasing.attackers import AttackedPeople
 from attrveil.releasing.columns import OTHER, Column
 from attrveil.releasing.table_rows import LEVELS, TableRows
-from attrveil.releasing.task import Pool, Rows
 
 _MOST_RELATED_COLUMNS = 40
 
@@ -65,6 +61,8 @@ class TableFidelity:
     classes: tuple[ClassFidelity, ...]
     relations: tuple[Relation, ...]  # the strongest first
     bundles: tuple[tuple[str, ...], ...]  # columns that a rule ties together
+    generator: str
+    analyses: Analyses | None
     # With known columns: the share of the other cells that is unchanged, and the same in a trial
     # in which any row may be matched to any synthetic one.
     unchanged_beyond_known: float | None = None
@@ -99,6 +97,14 @@ def table_fidelity(rows: TableRows, released: np.ndarray) -> TableFidelity:
         tuple(each for hidden in rows.labels.hide for each in _by_class(hidden, by_person)),
         tuple(sorted(relations, key=lambda each: -max(each.before, each.after))),
         rows.notes.linked,
+        rows.notes.generator,
+        compare_analyses(
+            rows.columns,
+            rows.values(rows.items[rows.sample]),
+            rows.values(released[rows.sample]),
+            rows.labels.people[rows.sample],
+            rows.kept,
+        ),
         *(_cost_of_strata(rows, same) if rows.labels.strata.max() else ()),
     )
 
@@ -158,73 +164,3 @@ def _rounded(column: Column, amount: float) -> str:
         return str(timedelta(seconds=round(amount)))
     digits = 4 if amount % 1 == 0 and abs(amount) < 3_000 else 3  # a year stays whole
     return f"{float(f'{amount:.{digits}g}'):.12g}"
-
-
-@dataclass(frozen=True)
-class Use:
-    auc: Estimate
-    utility: float | None  # its gain in AUC over guessing, as a share of the raw rows' gain
-
-
-@dataclass(frozen=True)
-class KeptUtility:
-    name: str
-    raw_auc: Estimate
-    within_release: Use  # trained and scored on released rows; the matching flatters this
-    joined_back: Use  # the same model, scored against each person's true value
-    on_raw_rows: Use  # trained on the release, and scored on other people's raw rows
-
-
-def kept_utility(
-    rows: Rows, pool: Pool, match_of_row: np.ndarray, kept: Attribute, sample: AttackedPeople
-) -> KeptUtility:
-    people, n = sample.rows, len(sample.rows)
-    members = rows.attackers[:1]
-    if kept.n_classes > 2:
-        kept = kept.only(np.array(kept.classes) != BLANK)
-    truth = kept.codes[people]
-    train, validation, test = sample.parts
-    test = test[truth[test] >= 0]
-
-    def labels_of(synthetic: np.ndarray) -> np.ndarray:
-        """A synthetic row's kept cell. Vectors have none, so the recipient gets the true one."""
-        return (
-            rows.kept_classes(kept, pool.synthetic[synthetic])
-            if isinstance(rows, TableRows)
-            else truth
-        )
-
-    def chances(learnt: np.ndarray, labels: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        values = rows.features(np.concatenate([learnt, scored]), with_kept=False)
-        # Rows are scored whether or not they have a label.
-        codes = np.concatenate([labels, np.zeros(len(scored), dtype=labels.dtype)])
-        problem = overall(replace(kept, codes=codes, amounts=None))
-        parts = (train, validation, n + np.arange(len(scored)))
-        return np.exp(next(iter(sample.predict(values, problem, members, parts).test.values())))
-
-    def auc(found: np.ndarray, labels: np.ndarray) -> Estimate:
-        scored = score_usefulness(
-            found, labels, None if sample.groups is None else sample.groups[test]
-        )
-        return scored.auc if scored else Estimate(0.5, 0.0, 1.0)
-
-    raw, synthetic = rows.items[people], match_of_row[people]
-    baseline = auc(chances(raw, truth, raw[test]), truth[test])
-    released = pool.synthetic[synthetic]
-    inside, outside = np.split(
-        chances(released, labels_of(synthetic), np.concatenate([released[test], raw[test]])), 2
-    )
-
-    def use(found: np.ndarray, labels: np.ndarray) -> Use:
-        area = auc(found, labels)
-        return Use(
-            area, (area.value - 0.5) / (baseline.value - 0.5) if baseline.low > 0.5 else None
-        )
-
-    return KeptUtility(
-        kept.name,
-        baseline,
-        use(inside, labels_of(synthetic)[test]),
-        use(inside, truth[test]),
-        use(outside, truth[test]),
-    )

@@ -1,0 +1,122 @@
+"""Synthetic rows that the user brings, in place of the generator's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from attrveil.core.cells import category_key, find_column, is_missing_word, listed, typed_texts
+from attrveil.core.errors import InputError
+from attrveil.core.limits import MIN_PEOPLE
+from attrveil.inputs.column_types import count_people
+from attrveil.inputs.origin import open_origin
+from attrveil.releasing.association import combinations
+from attrveil.releasing.columns import OTHER, Cells, Column, read_column
+from attrveil.releasing.expressions import Comparison
+from attrveil.releasing.marginal import Grid
+from attrveil.releasing.matching import members
+from attrveil.releasing.permutation import LARGE_FOR_TABLES
+from attrveil.releasing.schema import Request, Table
+
+
+def read_pool(data: Any, columns: Sequence[Column], rules: Sequence[Comparison]) -> Table:
+    """Its cells of these columns, without the rows that break a rule."""
+    words = [each.name for each in columns if not len(each.amounts)]
+    try:
+        origin = open_origin(data, {"categorical": words}, False, [e.name for e in columns])
+        cells = origin.read()[0]
+        names = [find_column(each.name, list(cells)) for each in columns]
+        plain = origin.table.plain(cells, names)
+        table = [_cells(plain[name], each) for name, each in zip(names, columns, strict=True)]
+    except InputError as error:
+        raise InputError(f"The pool does not fit the table. {error}") from error
+    amounts = {j: each.amounts for j, each in enumerate(table)}
+    obeys = ~np.any([np.zeros(len(cells)), *(each.broken(amounts) for each in rules)], axis=0)
+    return [each.take(obeys) for each in table]
+
+
+def _cells(typed: pd.Series, column: Column) -> Cells:
+    amounts = np.full(len(typed), np.nan)
+    if len(column.amounts):
+        read = read_column(typed, column.name)
+        if len(read.amounts) and read.kind != column.kind:
+            raise InputError(f"'{column.name}' holds {read.kind}s there, and not {column.kind}s.")
+        amounts = Grid.of(column.amounts).nearest(read.cells(read.codes).amounts)
+    places, texts = typed_texts(typed[np.isnan(amounts)])
+    blanks = column.blanks()[len(column.amounts) :] * column.counts()[len(column.amounts) :]
+    by_key = {category_key(word): at for at, word in enumerate(column.words)}
+    by_text = {OTHER: len(column.words)} if not len(column.amounts) else {}
+    by_text |= {word: at for at, word in enumerate(column.words)}
+    by_text |= {
+        e: int(blanks.argmax())
+        for e in texts
+        if is_missing_word(e) and blanks.any() and e not in by_text
+    }
+    found = [by_text.get(each, by_key.get(category_key(each), -1)) for each in texts]
+    if strange := [text or "(blank)" for text, at in zip(texts, found, strict=True) if at < 0]:
+        raise InputError(f"Its '{column.name}' holds {listed(strange, 4)}, and no real row does.")
+    words = np.full(len(typed), -1)
+    words[np.isnan(amounts)] = np.array(found, dtype=np.int64)[places]
+    return Cells(amounts, words)
+
+
+def require_large_strata(known: Sequence[Column], people: np.ndarray) -> None:
+    """Another tool's rows for a small stratum were learnt from it, and may be its people's own."""
+    if known:
+        sizes = count_people(combinations(*(each.codes for each in known)), people)
+        if small := sizes[sizes < LARGE_FOR_TABLES].sum():
+            raise InputError(
+                f"With --pool, each combination of {listed(e.name for e in known)} needs "
+                f"{LARGE_FOR_TABLES} people, and {small:,} people have a rarer one. Use --bins or "
+                "fewer known columns, or leave out --pool."
+            )
+
+
+def choose_rows(pool: Table, request: Request, rng: np.random.Generator) -> Table:
+    """For each real row, a random one with the same known values. A blank kept cell stays."""
+    n = len(request.people)
+    given, free = request.given(np.arange(n)), np.ones(len(pool[0].words), dtype=bool)
+    keys = {j: _keys(given[j], pool[j]) for j in request.known if j < len(pool)}
+    for j, (_, edges) in request.binned.items():
+        column = request.columns[j]
+        sides = (column.cells(column.codes), pool[j])
+        keys[j] = _keys(*(Cells(np.searchsorted(edges, e.amounts), e.words) for e in sides))
+    blank = {j: request.columns[j].blanks()[request.columns[j].codes] for j in request.kept}
+    for j in request.kept:
+        marks = np.append(request.columns[j].blanks()[len(request.columns[j].amounts) :], [0, 0])
+        free &= marks[pool[j].words] == 0
+    chosen = np.empty(n, dtype=np.int64)
+    for rows in members(combinations(np.zeros(n), *blank.values())):
+        asked = [each for j, each in keys.items() if j not in blank or not blank[j][rows[0]]]
+        own, theirs = np.split(combinations(np.zeros(n + len(free)), *asked), [n])
+        offered = rng.permutation(np.flatnonzero(free))
+        offered = offered[np.argsort(theirs[offered], kind="stable")]
+        for alike in (rows[each] for each in members(own[rows])):
+            first, end = theirs[offered].searchsorted([own[alike[0]], own[alike[0]] + 1])
+            if end - first < len(alike):
+                which = " for one combination of the known values" if asked else ""
+                raise InputError(
+                    f"The pool has {end - first:,} usable rows{which}, and {len(alike):,} are "
+                    "needed. Draw more. Rows that break a --rule or lack a kept value are not used."
+                )
+            chosen[alike] = offered[first : first + len(alike)]
+        free[chosen[rows]] = False
+    table = [each.take(chosen) for each in pool]
+    for j, is_blank in blank.items():
+        table[j].put(is_blank, given[j].take(is_blank))
+    return table
+
+
+def _keys(own: Cells, theirs: Cells) -> np.ndarray:
+    amounts, words = (np.concatenate(each) for each in zip(own, theirs, strict=True))
+    return combinations(np.where(words < 0, pd.factorize(amounts)[0], -1), words)
+
+
+def rare_words(columns: Sequence[Column], table: Table, people: np.ndarray) -> dict[str, int]:
+    """How many words of each column are released although few people have them."""
+    found = {}
+    for column, cells in zip(columns, table, strict=True):
+        is_rare = ((column.people(people) < MIN_PEOPLE) & ~column.blanks())[len(column.amounts) :]
+        found[column.name] = int(np.isin(np.flatnonzero(is_rare), cells.words).sum())
+    return {name: count for name, count in found.items() if count}
