@@ -1,6 +1,6 @@
-"""Exact releases of real data: what they keep, how peers compare, and how the time grows.
+"""Exact releases: of vectors, beside tools that remove an attribute, and as the rows grow.
 
-    python benchmarks/release.py adult tables celeba peers scaling
+    python benchmarks/release.py celeba peers scaling
 
 Every release draws a new key, so figures move a little from run to run.
 """
@@ -12,48 +12,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from real_data import DATA
+from release_utility import in_own_order, sample_of
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import attrveil
 from attrveil.auditing.usefulness import column_usefulness
 
 UNSEEN = ("Eyeglasses", "Young", "Black_Hair", "Wearing_Hat", "Bangs", "Mouth_Slightly_Open")
-
-
-def load(name):
-    """The table, and the columns to keep and to hide."""
-    if name.startswith("adult"):
-        table = attrveil.adult().drop(columns="split")
-        table = table.sample(5_000 if name == "adult-5000" else len(table), random_state=0)
-        return table.reset_index(drop=True), "income", "sex"
-    if name == "bank":
-        return pd.read_csv(DATA / "tables/bank.csv", sep=";"), "y", "marital"
-    table = pd.read_csv(DATA / "tables/student-por.csv", sep=";")
-    return table.assign(G3=table.G3 >= 12), "G3", "sex"
-
-
-@cache
-def released_table(name, view):
-    """The result, and its processor time."""
-    table, keep, hide = load(name)
-    start = time.process_time()
-    result = attrveil.release(table, keep=keep, hide=hide, view=view)
-    return result, time.process_time() - start
-
-
-def in_own_order(result):
-    released = result.released
-    places = result.keys.released_row.to_numpy()
-    return released[places] if isinstance(released, np.ndarray) else released.iloc[places]
 
 
 def one_hot(table):
@@ -69,126 +41,6 @@ def auc(x, labels, model=None):
     return roc_auc_score(labels[~train], chances, multi_class="ovr")
 
 
-def never_named(raw, released):
-    """Each column's true value, cut in two, from the other columns: the mean share of AUC gain."""
-    raw, released, shares = raw[:10_000], released[:10_000], []
-    for name, column in raw.items():
-        cut = column > column.median() if column.dtype.kind in "if" else column == column.mode()[0]
-        if 0.1 < cut.mean() < 0.9:
-            before = auc(one_hot(raw.drop(columns=name)), cut.to_numpy())
-            if before > 0.6:
-                after = auc(one_hot(released.drop(columns=name)), cut.to_numpy())
-                shares.append((after - 0.5) / (before - 0.5))
-    return np.mean(shares)
-
-
-KNOWN = ["age", "education", "race", "hours-per-week"]
-
-
-def boosted():
-    return HistGradientBoostingClassifier(max_iter=100, max_leaf_nodes=15, random_state=0)
-
-
-def stacked(*tables):
-    """One table after the other, with their words as categories."""
-    rows = pd.concat(tables, ignore_index=True).drop(columns="sex", errors="ignore")
-    words = [name for name in rows if rows[name].dtype.kind not in "if"]
-    return rows.fillna(dict.fromkeys(words, "?")).astype(dict.fromkeys(words, "category"))
-
-
-def income_gain(learnt, scored, truth):
-    """The gain in AUC over guessing, of a model that is trained on one table and scores another."""
-    rows, n = stacked(learnt, scored), len(learnt)
-    x = rows.drop(columns="income")
-    model = boosted().fit(x[:n], rows.income[:n] == ">50K")
-    return roc_auc_score(truth == ">50K", model.predict_proba(x[n:])[:, 1]) - 0.5
-
-
-def cross_validated_auc(x, labels):
-    folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    return cross_val_score(boosted(), x, labels, cv=folds, scoring="roc_auc").mean()
-
-
-def real_or_fake(released, unseen):
-    return cross_validated_auc(
-        stacked(released, unseen), np.repeat([0, 1], [len(released), len(unseen)])
-    )
-
-
-def overlap(raw, released):
-    """Of the 95% intervals of a logistic regression's coefficients (Karr et al., 2006).
-
-    It regresses income on the amounts, and on the words that 2% of the rows have.
-    """
-    rows, n = stacked(raw, released), len(raw)
-    x = pd.get_dummies(rows.drop(columns=["income", "education"])).astype(float)
-    commonest = [f"{name}_{rows[name][:n].mode()[0]}" for name in rows.select_dtypes("category")]
-    x = x.loc[:, ((x[:n] != 0).mean() >= 0.02) & ~x.columns.isin([*commonest, "occupation_?"])]
-    x, y = ((x - x.mean()) / x.std()).to_numpy(), (rows.income == ">50K").to_numpy()
-    ends = []
-    for part in (slice(n), slice(n, None)):
-        model = LogisticRegression(C=1e6, solver="newton-cholesky").fit(x[part], y[part])
-        design = np.column_stack([np.ones(len(x[part])), x[part]])
-        weights = model.predict_proba(x[part]).prod(1)
-        errors = np.sqrt(np.linalg.inv(design.T * weights @ design).diagonal())[1:]
-        ends.append((model.coef_[0] - 1.96 * errors, model.coef_[0] + 1.96 * errors))
-    (low, high), (other_low, other_high) = ends
-    shared = np.minimum(high, other_high) - np.maximum(low, other_low)
-    return np.mean(shared / (high - low) + shared / (other_high - other_low)) / 2
-
-
-def joined_back(table, **options):
-    """A third of the rows go in with a blank income. The owner checks the recipient's scores."""
-    blank = np.arange(len(table)) % 3 == 0
-    given = table.assign(income=table.income.mask(blank))
-    result = attrveil.release(given, keep="income", hide="sex", **options)
-    own, truth = in_own_order(result), table.income[blank]
-    share = income_gain(own[~blank], own[blank], truth)
-    return result, share / income_gain(table[~blank], table[blank], truth)
-
-
-def adult(options):
-    """The four measures of a release of 6,000 rows, and the same with four known columns."""
-    figures = []
-    for seed in options.seeds:
-        everyone = attrveil.adult().drop(columns="split").sample(frac=1, random_state=seed)
-        table, unseen = everyone[:6_000].reset_index(drop=True), everyone[6_000:12_000]
-        start = time.process_time()
-        result = attrveil.release(table, keep="income", hide="sex")
-        seconds, released = time.process_time() - start, result.released
-        rare = unseen["native-country"].notna()
-        rare &= ~unseen["native-country"].isin(released["native-country"])
-        merged = unseen.assign(**{"native-country": unseen["native-country"].mask(rare, "(other)")})
-        with_blanks, share = joined_back(table)
-        with_known, known_share = joined_back(table, known=KNOWN)
-        theirs = cross_validated_auc(stacked(table[KNOWN]), table.sex)
-        figures.append(
-            {
-                "certified, of 3": sum(
-                    e.verdict == "certified" for e in (result, with_blanks, with_known)
-                ),
-                "joined back": share,
-                "trained on": income_gain(released, unseen, unseen.income)
-                / income_gain(table, unseen, unseen.income),
-                "real or fake": real_or_fake(released, unseen),
-                "the same, rare words merged in both": real_or_fake(released, merged),
-                "overlap": overlap(table, released),
-                "cells unchanged": result.table.unchanged,
-                "best search": result.attacks.donors.searches[0].gain.value,
-                "known: joined back": known_share,
-                "known: AUC for sex": theirs,
-                "known: AUC added": cross_validated_auc(
-                    stacked(in_own_order(with_known)), table.sex
-                )
-                - theirs,
-                "known: people alone": with_known.scope.alone,
-                "seconds": seconds,
-            }
-        )
-        print(seed, {name: round(float(each), 3) for name, each in figures[-1].items()}, flush=True)
-    print(pd.DataFrame(figures).agg(["mean", "min", "max"]).T.round(3))
-
-
 def attacks(result):
     donors, known = result.attacks.donors, result.attacks.known_values[0]
     fresh = result.attacks.stand_ins[0]
@@ -198,24 +50,6 @@ def attacks(result):
         f"{donors.copied_rows / result.run.rows:.1%} copied); knowing {known.knows} "
         f"{known.alone.value:.2f} -> {known.with_release.value:.2f}"
     )
-
-
-def tables(options):
-    for name in options.tables:
-        table, keep, hide = load(name)
-        for view in options.views:
-            result, seconds = released_table(name, view)
-            (kept,) = result.utility
-            uses = (kept.within_release, kept.joined_back, kept.on_raw_rows)
-            changed = next(each.changed for each in result.table.columns if each.name == keep)
-            released = in_own_order(result).drop(columns=keep)
-            others = never_named(table.drop(columns=[keep, hide]), released)
-            print(
-                f"{name}, {view}: utility within/joined/raw "
-                f"{'/'.join(f'{each.utility:.2f}' for each in uses)}; "
-                f"unchanged {result.table.unchanged:.3f}; kept changed {changed / len(table):.3f}; "
-                f"never named {others:.2f}; {attacks(result)}; {seconds:.0f} s"
-            )
 
 
 def neighbour_recall(x, z, queries=3_000):
@@ -265,12 +99,12 @@ def disparate_impact_remover(x, classes):
 def peers(options):
     from fairlearn.preprocessing import CorrelationRemover
 
-    for name in ("adult-5000", "bank"):
-        table, keep, hide = load(name)
+    for name in ("adult", "bank"):
+        table, _, keep, hide = sample_of(name, 0)
         y, p = (pd.factorize(table[each])[0] for each in (keep, hide))
         x, indicators = one_hot(table.drop(columns=[keep, hide])), np.eye(p.max() + 1)[p, 1:]
         remover = CorrelationRemover(sensitive_feature_ids=range(indicators.shape[1]))
-        released = in_own_order(released_table(name, "overall")[0])
+        released = in_own_order(attrveil.release(table, keep=keep, hide=hide))
         for method, z in {
             "drop the column": x,
             "CorrelationRemover": remover.fit_transform(np.hstack([indicators, x])),
@@ -314,12 +148,9 @@ def scaling(options):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (adult, tables, celeba, peers, scaling)}
+    parts = {each.__name__: each for each in (celeba, peers, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--tables", nargs="+", default=["adult-5000", "adult", "bank", "student"])
-    parser.add_argument("--views", nargs="+", default=["overall", "beyond-target"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--faces", type=int, default=12_000)
     parser.add_argument("--rows", nargs="+", type=int, default=[10_000, 100_000, 1_000_000])
     chosen = parser.parse_args()

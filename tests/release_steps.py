@@ -19,18 +19,18 @@ def source_of(data, *, hide="sex", keep=(), known=(), carry=(), repeats="auto", 
     return read_source(data, roles, False, options, repeats).with_rules_and_pool(rules, pool)
 
 
-def _task(source, seed=0):
+def task_for(source, seed=0):
     budgets = {each.name: 0.05 for each in source.hide}
     return prepare(source, "overall", budgets, False, seed, torch.device("cpu"))[0]
 
 
 def task_of(data, **options):
-    return _task(source_of(data, **options))
+    return task_for(source_of(data, **options))
 
 
 def released_by(data, seed=0, **options):
     source = source_of(data, **options)
-    task = _task(source, seed)
+    task = task_for(source, seed)
     pool, labels = next(task.rows.pools()), task.labels
     permute = np.random.default_rng(seed).permutation
     key = draw_key(labels.permuted, labels.strata, partial(task.rows.match, pool), permute)

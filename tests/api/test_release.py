@@ -117,14 +117,17 @@ def test_it_is_certified_and_an_outside_attacker_agrees(run):
     male = (given.sex == "M").to_numpy()
     assert auc(given[["height"]].to_numpy(int), male) > 0.9
     assert abs(auc(out[["height"]].to_numpy(int)[keys.released_row], male) - 0.5) < 0.1
-    assert result["utility"][0]["joined_back"]["utility"] > 0.7
+    kept = result["utility"][0]  # of which sex foretells a part, and that part must go
+    assert 0.6 < kept["joined_back"]["auc"]["low"] < kept["raw_auc"]["value"]
+    assert kept["on_raw_rows"]["utility"] > 0.9
 
 
 def test_the_summary_says_against_whom_and_what_a_known_value_reveals(run, capsys):
     result = run[2]
     summarise(result)
     said = capsys.readouterr().out
-    assert "certified against a recipient who" in said
+    assert said.startswith("We assume that the recipient has this one file")
+    assert all(f"{each}: " in said for each in ("Joined back", "Real or fake", "Singling out"))
     assert "cells of bonus changed; `--view beyond-target`" in said
     assert "no anonymisation" in said
     assert "Whoever knows the true bonus sees whose cell changed" in " ".join(said.split())

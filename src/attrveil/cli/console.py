@@ -155,7 +155,7 @@ def print_decision(result: Json) -> None:
             for sentence in sentences:
                 _indented(sentence)
     if decision.command:
-        print(f"  {decision.command}")  # unwrapped, so that it can be pasted
+        Console(highlight=False).print(plain(f"  {decision.command}"), soft_wrap=True)  # to paste
     say("\n" + "; ".join(f"{name} {value[:16]}" for name, value in stamp(result).items()), "dim")
 
 

@@ -154,7 +154,9 @@ def _values(parts: list[Powers], amounts: np.ndarray) -> np.ndarray:
 
 def _slopes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Least squares, refitted without the rows that fit worst and the inputs that do nothing."""
-    rows, used = np.arange(len(y)), np.flatnonzero(x.std(1) > 0)
+    usual = y == y.clip(*np.quantile(y, [TYPOS, 1 - TYPOS]))  # a typo is often the largest value
+    rows = np.flatnonzero(usual) if np.ptp(y[usual]) else np.arange(len(y))
+    used = np.flatnonzero(x.std(1) > 0)
     slopes = np.zeros(len(x))
     for turn in range(4):
         if not len(used):

@@ -28,7 +28,7 @@ class Risk:
     name: str
     in_pool: float
     left_out: float
-    excess: Estimate
+    excess: Estimate  # the interval holds for all three risks at once
 
 
 def measure_risks(
@@ -63,7 +63,7 @@ def _risk(name: str, successes: np.ndarray, is_member: np.ndarray, people: np.nd
         for each in (is_member, ~is_member)
     )
     # As if one more person on each side had gone the other way, so that no successes is no proof.
-    spreads = [(e.estimate().high - e.estimate().low) / 2 for e in (inside, outside)]
+    spreads = [e.estimate(among=3).high - e.value for e in (inside, outside)]
     spreads += [2 / len(np.unique(people[each])) for each in (is_member, ~is_member)]
     excess, reach = inside.value - outside.value, float(np.linalg.norm(spreads))
     return Risk(name, inside.value, outside.value, Estimate(excess, excess - reach, excess + reach))

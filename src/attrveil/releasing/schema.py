@@ -206,12 +206,14 @@ def _breaches(schema: Schema, table: Table) -> Iterator[tuple[set[int], KeptRule
 
     yield from map(counted, [*request.declared, *rules.equations])
     for link in rules.dependences:
-        source, target, n_broken = link.source, link.target, 0
-        if {source, target} & {*request.known}:
-            codes = link.learnt(columns, request.people, least=1)(columns, table[source])
-            n_broken = int(np.sum((codes >= 0) & (codes != columns[target].encode(table[target]))))
-        text = f"{names[source]} settles {names[target]}"
-        yield {source, target}, KeptRule(text, False, n_broken), True
+        source, target = link.source, link.target
+        is_known = bool({source, target} & {*request.known})
+        whole = link.learnt(columns, request.people, least=1) if is_known else link
+        codes = whole(columns, table[source])
+        n_broken = int(np.sum((codes >= 0) & (codes != columns[target].encode(table[target]))))
+        if np.mean(codes >= 0) > 0.5:  # else too few people share a value for it to be looked up
+            text = f"{names[source]} settles {names[target]}"
+            yield {source, target}, KeptRule(text, False, n_broken), True
     sums = [set(each.inputs) for each in rules.equations]
     for order in rules.orders:  # that a part is less than its total goes without saying
         if not any({order.first, order.second} <= each for each in sums):

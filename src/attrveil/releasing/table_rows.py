@@ -5,7 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
+from scipy.stats import rankdata
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from attrveil.core.dataset import MISSING, Attribute
 from attrveil.core.runtime import without_spinning
@@ -24,6 +28,7 @@ _CHANGED_AMOUNT = 0.8  # what any change to an amount costs, beside the cost of 
 _RANK_SCALE = 1.5
 LEVELS = 10  # of a column, wherever it is tabulated
 _SCORE_WEIGHT = 60.0  # a change of a twelfth in the kept score's rank costs about one changed cell
+_BLANK_SCORE_WEIGHT = 1_000.0
 _KEPT_WEIGHT = 3.0
 _MOST_SCORES = 4
 _COPY_POWER = 0.95
@@ -156,13 +161,25 @@ class TableRows:
         self, pool: Pool, row_cells: np.ndarray, synthetic_cells: np.ndarray, order: np.ndarray
     ) -> np.ndarray:
         scores, n = self._scores, len(self.items)
-        weights = np.ones(len(self.columns) + len(scores))
-        weights[self.kept], weights[self.known] = _KEPT_WEIGHT, 0
-        weights[len(self.columns) :] = _SCORE_WEIGHT / max(1, len(scores))
-        space = TableSpace([*self.columns, *scores], len(scores)).weighted(weights)
         rows = np.column_stack([self.items, *(each.codes[:n] for each in scores)])
         synthetic = np.column_stack([pool.synthetic, *(each.codes[n:] for each in scores)])
-        return match(space, rows, synthetic, row_cells, synthetic_cells, order)
+        is_blank = np.zeros(n, dtype=bool)
+        for j in self.kept:
+            is_blank |= self.columns[j].blanks()[self.items[:, j]]
+        # A row without a label is sent to be scored, so its score matters more than its cells.
+        is_scored = np.isin(row_cells, row_cells[is_blank])
+        match_of_row = np.empty(n, dtype=np.int64)
+        for weight, own in ((_SCORE_WEIGHT, ~is_scored), (_BLANK_SCORE_WEIGHT, is_scored)):
+            theirs = np.flatnonzero(np.isin(synthetic_cells, row_cells[own]))
+            weights = np.ones(len(self.columns) + len(scores))
+            weights[self.kept], weights[self.known] = _KEPT_WEIGHT, 0
+            weights[len(self.columns) :] = weight / max(1, len(scores))
+            space = TableSpace([*self.columns, *scores], len(scores)).weighted(weights)
+            if len(theirs):
+                sides = rows[own], synthetic[theirs], row_cells[own], synthetic_cells[theirs]
+                turns = (np.cumsum(own) - 1)[order[own[order]]]
+                match_of_row[own] = theirs[match(space, *sides, turns)]
+        return match_of_row
 
     def kept_classes(self, kept: Attribute, cells: Cells) -> np.ndarray:
         """The class of each of these real or synthetic cells of a kept column."""
@@ -203,33 +220,59 @@ class TableRows:
 
     @cached_property
     def _scores(self) -> list[Column]:
-        """Predictions of the kept columns from the others: for the real rows, then the pool."""
-        others = np.setdiff1d(np.arange(len(self.columns)), self.kept)
-        items, scores = np.concatenate([self.items, self.pool.synthetic]), []
-        x = self.tree_inputs(items)[:, others]
-        taught = np.concatenate([self.sample, len(self.items) + self.sample])
+        """Ranks of predictions of the kept columns: for the real rows, then for the pool.
+
+        A real row gets the best prediction, and a synthetic row the one that a recipient will make.
+        """
+        items, n, scores = np.concatenate([self.items, self.pool.synthetic]), len(self.items), []
+        taught = np.concatenate([self.sample, n + self.sample])
         for j in self.kept:
-            column, codes = self.columns[j], items[taught, j]
-            labelled = np.flatnonzero(~column.blanks()[codes])
+            column = self.columns[j]
+            rows = taught[~column.blanks()[items[taught, j]]]
+            codes, theirs = items[rows, j], rows >= n
             targets = [column.ranks()[codes]]
-            if not len(column.amounts):
-                commonest = np.argsort(-np.bincount(codes[labelled]), kind="stable")
-                count = len(np.unique(codes[labelled]))
+            if len(column.amounts) <= 2:
+                commonest = np.argsort(-np.bincount(codes), kind="stable")
+                count = len(np.unique(codes))
                 targets = [codes == code for code in commonest[: count if count > 2 else 1]]
             for target in targets[: max(1, _MOST_SCORES // len(self.kept))]:
-                model = HistGradientBoostingRegressor(
-                    max_iter=120,
-                    max_leaf_nodes=12,
-                    categorical_features=self.is_nominal[others],
-                    early_stopping=False,
-                    random_state=0,
-                )
-                with without_spinning("openmp"):
-                    model.fit(x[taught[labelled]], target[labelled])
-                    chunks = np.array_split(x, 1 + len(x) // _CHUNK_ROWS)
-                    score = np.concatenate([model.predict(chunk) for chunk in chunks])
-                scores.append(column_of_amounts("", "number", score.round(4)))
+                best = self._predicted(items[rows], target, self.items, linear=True)
+                best += self._predicted(items[rows], target, self.items)
+                recipients = self._predicted(items[rows[theirs]], target[theirs], items[n:])
+                ranks = np.concatenate([rankdata(best), rankdata(recipients)]) / n
+                scores.append(column_of_amounts("", "number", ranks.round(4)))
         return scores
+
+    def _predicted(
+        self, taught: np.ndarray, target: np.ndarray, asked: np.ndarray, linear: bool = False
+    ) -> np.ndarray:
+        """From the columns that are not kept: a logit for a true-or-false target, else its mean."""
+        if len(np.unique(target)) < 2:
+            return np.zeros(len(asked))
+        others, is_class = (
+            np.setdiff1d(np.arange(len(self.columns)), self.kept),
+            target.dtype == bool,
+        )
+        if linear:
+            last = LogisticRegression(C=0.05, max_iter=500, tol=1e-3) if is_class else Ridge(50)
+            model = make_pipeline(StandardScaler(), last)
+        else:
+            model = (HistGradientBoostingClassifier if is_class else HistGradientBoostingRegressor)(
+                max_iter=80,
+                max_leaf_nodes=8,
+                categorical_features=self.is_nominal[others],
+                early_stopping=False,
+                random_state=0,
+            )
+
+        def inputs(items: np.ndarray) -> np.ndarray:
+            return self.features(items, False) if linear else self.tree_inputs(items)[:, others]
+
+        with without_spinning("openmp"):
+            model.fit(inputs(taught), target)
+            predict = model.decision_function if is_class else model.predict
+            chunks = np.array_split(asked, 1 + len(asked) // _CHUNK_ROWS)
+            return np.concatenate([predict(inputs(chunk)) for chunk in chunks])
 
 
 def request_for(

@@ -137,9 +137,7 @@ def _answer(result: Json) -> tuple[Tone, str]:
     beyond = f" beyond what {given} reveals" if (given := _given(result)) else ""
     tone: Tone = "qualified" if _qualifications(result) else verdict
     if verdict == "met":
-        return tone, (
-            f"Yes, as far as attacks show: the budget is met for {hidden}{beyond}. It is not proved."
-        )
+        return tone, (f"Yes, by attacks and not by proof: the budget is met for {hidden}{beyond}.")
     return tone, f"Yes. It is certified, by proof, that a row tells nothing of {hidden}{beyond}."
 
 

@@ -1,0 +1,175 @@
+"""Rules between columns: those that are found, those that are declared, and their text."""
+
+import builtins
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from release_steps import in_own_order, payroll, released_by, source_of, task_of
+
+from attrveil import InputError
+from attrveil.releasing.columns import column_of_amounts
+from attrveil.releasing.expressions import parse_rule
+
+N = 600
+
+
+def invoices(n=N):
+    rng, table = np.random.default_rng(1), payroll(n)[["sex", "age", "outcome"]]
+    table["price"], table["quantity"] = rng.lognormal(3.5, 0.6, n).round(2), 1 + rng.poisson(2, n)
+    table["discount"], table["shipping"] = rng.choice([0, 0.1, 0.2], n), rng.choice([0, 4.99], n)
+    return table.assign(total=invoice_total(table).round(2))
+
+
+def invoice_total(rows):
+    return rows.price * rows.quantity * (1 - rows.discount) + rows.shipping
+
+
+def days(numbers, start="2023-01-01"):
+    return pd.Timestamp(start) + pd.to_timedelta(numbers, unit="D")
+
+
+def texts_of(table, **options):
+    return [each.text for each in task_of(table, **options).rows.notes.rules]
+
+
+def test_a_long_formula_is_found_in_spite_of_typos():
+    table = invoices()
+    table.loc[:2, "total"] *= 10
+    assert texts_of(table) == ["total = shipping + price * quantity - price * quantity * discount"]
+    rows = released_by(table).rows
+    assert np.allclose(rows.total, invoice_total(rows), atol=0.0051, rtol=0)
+
+
+def test_a_known_total_is_kept_to_the_cent_and_its_parts_keep_their_means():
+    table = invoices()[["sex", "price", "quantity"]]
+    table["total"] = (table.price * table.quantity).round(2)
+    rows = in_own_order(table, known="total")
+    assert rows.total.equals(table.total)
+    assert np.mean(np.abs(rows.total - rows.price * rows.quantity) < 0.0051) > 0.99
+    assert abs(rows.quantity.mean() - table.quantity.mean()) < 0.25  # plain redrawing loses 0.6
+
+
+@pytest.mark.parametrize("known", [(), "age"])
+def test_an_age_follows_from_two_dates_by_the_calendar(known):
+    def age(rows):
+        before_birthday = rows.seen.dt.strftime("%m%d") < rows.born.dt.strftime("%m%d")
+        return rows.seen.dt.year - rows.born.dt.year - before_birthday
+
+    rng, table = np.random.default_rng(0), payroll(N)[["sex", "site"]]
+    table["born"] = days(rng.integers(14_600, size=N), "1950-01-01")
+    table["seen"] = days(rng.integers(5_400, size=N), "2010-01-01")
+    rows = released_by(table.assign(age=age(table)), known=known).rows
+    assert (rows.age == age(rows)).all()
+
+
+def test_an_order_keeps_its_offset_and_a_smooth_tail_gives_none():
+    rng, table = np.random.default_rng(0), payroll(N)[["sex", "age"]]
+    table["tenure"] = ((table.age - 16) * rng.beta(3, 1.2, N)).astype(int)
+    assert texts_of(table) == ["tenure <= age - 17"]
+    rows = released_by(table).rows
+    assert (rows.tenure <= rows.age - 17).all()
+    assert not texts_of(table.assign(tenure=(table.age + rng.normal(0, 6, N)).round()))
+
+
+def test_nobody_leaves_on_a_date_before_the_moment_of_arriving():
+    rng, table = np.random.default_rng(0), payroll(N)[["sex", "age"]]
+    start, nights = rng.integers(90, size=N), np.append(-1, rng.integers(30, size=N - 1))
+    table["admitted"] = days(start) + pd.to_timedelta(rng.integers(480, 1200, N), unit="min")
+    rows = released_by(table.assign(left=days(start + nights))).rows
+    assert (rows.left >= rows.admitted.dt.normalize()).all()
+    assert (rows.left == rows.admitted.dt.normalize()).any()
+
+
+def test_squares_and_logarithms_are_computed_from_their_column():
+    table = payroll(N)[["sex", "age", "salary"]]
+    table = table.assign(squared=table.age**2, logged=np.log(table.salary).round(6))
+    assert {"squared = age ** 2", "logged = log(salary)"} <= set(texts_of(table))
+
+
+def test_a_column_that_seems_derived_is_named_until_its_rule_is_declared():
+    table = payroll(1_500)[["sex", "age", "salary"]]
+    table["net pay"] = (table.salary - 0.3 * (table.salary - 30_000).clip(lower=0)).round(2)
+    rule = "`net pay` = salary - 0.3 * max(salary - 30000, 0)"
+    assert task_of(table).rows.notes.derived == ("net pay",)
+    assert task_of(table, rule=[rule]).rows.notes.derived == ()
+    rows = released_by(table, rule=[rule]).rows
+    assert np.allclose(rows["net pay"], rows.salary - 0.3 * (rows.salary - 30_000).clip(lower=0))
+    assert task_of(payroll(1_500)).rows.notes.derived == ()
+
+
+@pytest.mark.parametrize("known", [(), "age"])
+def test_every_released_row_obeys_declared_comparisons(known):
+    table = payroll(1_500).query("age * hours <= 1900 and hours != 40")
+    rows = released_by(table, rule=["0 < age * hours <= 1900", "HOURS != 40"], known=known).rows
+    assert ((rows.age * rows.hours <= 1900) & (rows.hours != 40)).all()
+    unruled = released_by(table, known=known).rows
+    assert (unruled.age * unruled.hours > 1900).any()
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("total = price * quantity", r"\d+ of the 600 rows break the rule"),
+        ("totl = price", "Did you mean 'total'"),
+        ("sex = 1", "only generated columns"),
+        ("outcome = 1", "holds no numbers or dates"),
+        ("price + 1", "cannot be read"),
+        ("1 < 2", "cannot be read"),
+        ("price > 'a'", "cannot be read"),
+        ("(" * 140 + "price > 1", "cannot be read"),
+        ("price > " + "1 + " * 100 + "1", "the limit is 300"),
+    ],
+)
+def test_a_bad_rule_is_refused_with_its_cause(rule, cause):
+    with pytest.raises(InputError, match=cause):
+        source_of(invoices(), rule=[rule])
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "a = __import__('pathlib').Path({path!r}).touch()",
+        "a = open({path!r}, 'w')",
+        "a = [open({path!r}, 'w') for b in (1,)]",
+        "a = (lambda: open({path!r}, 'w'))()",
+        "a = b.__class__",
+        "a > b; open({path!r}, 'w')",
+        "a = `b` + `open({path!r}, 'w')`",
+    ],
+)
+def test_a_rule_s_text_is_never_executed(rule, tmp_path, monkeypatch):
+    columns = [column_of_amounts(name, "number", np.arange(3.0)) for name in "ab"]
+    with monkeypatch.context() as patch:
+        patch.setattr(builtins, "eval", None)
+        patch.setattr(builtins, "exec", None)
+        with pytest.raises(InputError):
+            parse_rule(rule.format(path=str(tmp_path / "touched")), columns)
+        (huge,) = parse_rule("a < 9 ** 9 ** 9 ** 9", columns)  # Python would never finish
+        assert np.isinf(huge.right({}))
+    assert not list(tmp_path.iterdir())
+
+
+ARITHMETIC = st.recursive(
+    st.sampled_from(["b", "c", "2", "0.5", "-3"]),
+    lambda inner: st.builds("({} {} {})".format, inner, st.sampled_from("+-*/"), inner),
+    max_leaves=6,
+)
+
+
+@given(ARITHMETIC)
+def test_a_rule_means_what_it_says_as_parsed_printed_and_solved(text):
+    values = dict(zip("abc", np.random.default_rng(0).uniform(1, 2, (3, 5)), strict=True))
+    columns = [column_of_amounts(name, "number", each) for name, each in values.items()]
+    amounts, (rule,) = np.array(list(values.values())), parse_rule(f"a = {text}", columns)
+    (again,) = parse_rule(rule.text("abc", 17), columns)
+    amounts[0] = rule.right(amounts)
+    if np.isfinite(amounts[0]).all():
+        assert np.allclose(amounts[0], pd.eval(text, local_dict=values, engine="python"))
+        assert np.allclose(amounts[0], again.right(amounts))
+        solved = rule.solved_for(1)
+        assert solved is None or not rule.broken(
+            np.array([amounts[0], solved(amounts), amounts[2]]), 1e-9
+        ).any()
