@@ -1,14 +1,11 @@
 """The steps of a release without its audit, and a made-up table to take them on."""
 
-from functools import partial
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import torch
 
-from attrveil.api.release import _released
-from attrveil.releasing.permutation import draw_key
+from attrveil.releasing import files
+from attrveil.releasing.permutation import key_for
 from attrveil.releasing.scope import prepare
 from attrveil.releasing.source import read_source
 
@@ -33,13 +30,13 @@ def released_by(data, seed=0, **options):
     task = task_for(source, seed)
     pool, labels = next(task.rows.pools()), task.labels
     permute = np.random.default_rng(seed).permutation
-    key = draw_key(labels.permuted, labels.strata, partial(task.rows.match, pool), permute)
-    return _released(source, task, SimpleNamespace(pool=pool, key=key), None)
+    key = key_for(task.rows, pool, labels, permute)
+    return files.released_by(source, task.rows, pool, key, None)
 
 
 def in_own_order(data, **options):
     released = released_by(data, **options)
-    return released.rows.iloc[released.key.released_row].reset_index(drop=True)
+    return released.rows.iloc[released.released_row].reset_index(drop=True)
 
 
 def payroll(n, seed=0):
@@ -69,3 +66,22 @@ def orders(n_people=300, each=8, seed=0):
     table.insert(0, "customer_id", [f"K{i:04}" for i in range(n_people)])
     table = table.loc[rng.permutation(table.index.repeat(each))].reset_index(drop=True)
     return table.assign(basket=rng.gamma(2, 15, len(table)).round(2))
+
+
+def panel(n_people, seed=0):
+    """Two to four visits a person, at which their weight creeps up."""
+    rng = np.random.default_rng(seed)
+    table = payroll(n_people, seed)[["sex", "age", "dept", "salary", "outcome"]]
+    table = table.assign(
+        person=[f"P{seed}-{i}" for i in range(n_people)],
+        weight=rng.normal(75, 12, n_people),
+        seen=rng.integers(700, size=n_people),
+    )
+    table = table.loc[table.index.repeat(rng.integers(2, 5, n_people))].reset_index(drop=True)
+    table["wave"] = table.groupby("person").cumcount() + 1
+    steps = pd.DataFrame(
+        {"kilos": rng.normal(1, 1, len(table)), "days": rng.integers(28, 50, len(table))}
+    )
+    steps = steps.groupby(table.person).cumsum()
+    seen = pd.Timestamp("2022-01-01") + pd.to_timedelta(table.seen + steps.days, unit="D")
+    return table.assign(weight=(table.weight + steps.kilos).round(1), seen=seen)

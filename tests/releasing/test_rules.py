@@ -170,6 +170,7 @@ def test_a_rule_means_what_it_says_as_parsed_printed_and_solved(text):
         assert np.allclose(amounts[0], pd.eval(text, local_dict=values, engine="python"))
         assert np.allclose(amounts[0], again.right(amounts))
         solved = rule.solved_for(1)
-        assert solved is None or not rule.broken(
-            np.array([amounts[0], solved(amounts), amounts[2]]), 1e-9
-        ).any()
+        assert (
+            solved is None
+            or not rule.broken(np.array([amounts[0], solved(amounts), amounts[2]]), 1e-9).any()
+        )

@@ -31,7 +31,7 @@ from attrveil.io.arrays import split_name
 
 RESULT_FORMAT = 1
 
-_SOURCES = ("features", "images", "released", "model", "encoder", "backbone", "pool")
+_SOURCES = ("features", "images", "released", "model", "encoder", "backbone", "pool", "ledger")
 
 
 class Result:

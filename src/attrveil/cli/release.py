@@ -59,6 +59,20 @@ def release(
     pool: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Rows from a synthesiser that you trust.")
     ] = None,
+    ledger: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Your private record, so that later batches can follow."),
+    ] = None,
+    id_column: Annotated[
+        str | None,
+        typer.Option(
+            "--id", metavar="COL", help="Identifies a person in every run with the ledger."
+        ),
+    ] = None,
+    refresh: Annotated[
+        bool,
+        typer.Option("--refresh", help="New rows for people who changed. Outside the proof."),
+    ] = False,
     max_advantage: opt.MaxAdvantage = None,
     seed: Annotated[int, typer.Option(help="Of the pool and the attacks; never of the key.")] = 0,
     report: opt.Report = None,
@@ -85,6 +99,9 @@ def release(
             carry=opt.names(carry),
             rule=rule,
             pool=pool,
+            ledger=ledger,
+            id=id_column,
+            refresh=refresh,
             max_advantage=opt.budget(max_advantage),
             overwrite=overwrite,
             seed=seed,
@@ -92,4 +109,5 @@ def release(
         )
         if report:
             result.save_report(report, overwrite=overwrite)
-    finish(result.to_dict(), as_json, out, keys, report)
+    written = [out, keys] if "release" in result.run.digests else []
+    finish(result.to_dict(), as_json, *written, report)

@@ -237,7 +237,8 @@ def _export(result: Json) -> None:
 
 def _release(result: Json) -> None:
     print_decision(result)
-    if table := result["table"]:
+    is_later = result.get("batch") and not result["batch"]["is_first"]
+    if (table := result["table"]) and not is_later:
         columns = sorted(table["columns"], key=lambda each: each["unchanged"])
         print_table(
             ["Column", "Unchanged", "Cells changed"],

@@ -7,6 +7,7 @@ MAX_SCAN_COLUMNS = 1_000
 MAX_DIM = 4_096  # of a released vector
 MAX_IMAGE_PIXELS = 100_000_000
 MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 100_000_000, 200  # a packed file may pass one, not both
+MAX_PERSON_ROWS = 1_000  # beyond this, `release` gives a person's rows apart
 MAX_RULE_LETTERS = 300
 MAX_TRIALS = 100_000
 MIN_CLASS_ROWS = 10  # fewer cannot be spread over the fit, attack, validation and test rows

@@ -262,7 +262,7 @@ def _amounts(
     if column.type == "number":
         return values, values
     seconds = np.round(values.clip(-_MOST_DAYS, _MOST_DAYS) * DAY)
-    return seconds / DAY, pd.to_datetime(seconds, unit="s").to_numpy()
+    return seconds / DAY, seconds.astype("datetime64[s]").astype("datetime64[ns]")
 
 
 def _categories(column: CategoryColumn, rows: int, rng: np.random.Generator) -> np.ndarray:

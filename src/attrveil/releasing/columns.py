@@ -48,9 +48,20 @@ class Column(TypedColumn):
 
     def take(self, rows: np.ndarray) -> "Column":
         """These rows, with their own amounts only. Words keep their places."""
-        cells = self.cells(self.codes[rows])
-        fewer = replace(self, amounts=np.unique(cells.amounts[cells.words < 0]))
-        return replace(fewer, codes=fewer.encode(cells).astype(np.int32))
+        return column_of_cells(self, self.cells(self.codes[rows]), self.words)
+
+    def binned(self, edges: np.ndarray) -> "Column":
+        """Each amount as the number of its bin. Words stay."""
+        bins, codes = np.unique(np.searchsorted(edges, self.amounts), return_inverse=True)
+        codes = np.append(codes, len(bins) + np.arange(len(self.words))).astype(np.int32)
+        return Column(self.name, "number", codes[self.codes], bins.astype(float), self.words)
+
+    def filled(self) -> "Column":
+        """Each cell as the amount 0, unless it is blank."""
+        codes = np.where(self.blanks(), 1 + np.arange(self.n_codes) - len(self.amounts), 0)
+        return Column(
+            self.name, "number", codes[self.codes].astype(np.int32), np.zeros(1), self.words
+        )
 
     def blanked(self, rows: np.ndarray) -> "Column":
         wider = self if self.blanks().any() else replace(self, words=(*self.words, ""))
@@ -85,6 +96,11 @@ def column_of_amounts(name: str, kind: Kind, numbers: np.ndarray) -> Column:
     amounts, codes = np.unique(numbers, return_inverse=True)
     blank = np.isnan(amounts)
     return Column(name, kind, codes.astype(np.int32), amounts[~blank], ("",) * int(blank.sum()))
+
+
+def column_of_cells(like: Column, cells: Cells, words: tuple[str, ...]) -> Column:
+    own = replace(like, amounts=np.unique(cells.amounts[cells.words < 0]), words=words)
+    return replace(own, codes=own.encode(cells).astype(np.int32))
 
 
 def read_column(cells: pd.Series, name: str) -> Column:

@@ -60,9 +60,7 @@ class Draft:
         if self.j not in self.schema.request.binned:
             return np.array([-np.inf, np.inf])
         known, edges = self.schema.request.binned[self.j]
-        bins = np.array(self.schema.columns[known].words, dtype=int)[self.table[known].words].clip(
-            0
-        )
+        bins = np.nan_to_num(self.table[known].amounts).astype(np.int64)
         grid = self.schema.marginals[self.j].grid
         highest = grid.nearest(edges)
         highest = grid.nearest(highest - grid.step * (highest > edges))
@@ -148,6 +146,7 @@ class Draft:
         schema, cells, marginal = self.schema, self.table[self.j], self.schema.marginals[self.j]
         others = [each.expression for each in schema.rules.formulas if each is not formula]
         used = {j for each in others for j in each.inputs}
+        used |= {*schema.request.constant}
         used |= {j for each in schema.rules.checks for j in each.inputs}
         used |= {each.target for each in schema.rules.formulas} | {*schema.request.known}
         used |= {j for each in schema.rules.dependences for j in (each.source, each.target)}

@@ -105,7 +105,11 @@ def table_fidelity(rows: TableRows, released: np.ndarray) -> TableFidelity:
             rows.labels.people[rows.sample],
             rows.kept,
         ),
-        *(_cost_of_strata(rows, same) if rows.labels.strata.max() else ()),
+        *(
+            _cost_of_strata(rows, same)
+            if rows.labels.strata.max() and not rows.labels.histories
+            else ()
+        ),
     )
 
 

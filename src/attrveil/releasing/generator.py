@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from attrveil.core.runtime import progress
 from attrveil.releasing.association import combinations
@@ -10,7 +11,9 @@ from attrveil.releasing.columns import Cells
 from attrveil.releasing.conditional import Conditional, Observations, fit_conditional
 from attrveil.releasing.draft import REDRAWS, Draft
 from attrveil.releasing.formulas import Regression, SampledRows
+from attrveil.releasing.histories import Histories, as_lagged
 from attrveil.releasing.marginal import Marginal
+from attrveil.releasing.matching import members
 from attrveil.releasing.rules import SURPRISE
 from attrveil.releasing.schema import PoolNotes, Request, Schema, Table, pool_notes
 from attrveil.releasing.values import Values, real_or_fake
@@ -25,6 +28,8 @@ _CHECKED_REDRAWS = 60
 _BLIND_FROM = 40  # this redraw on, a row ignores its other columns, to try more values
 _TIED = 0.7  # of an amount's variance, that a regression must explain to be worth trying
 _COMPARED_ROWS = 4_000
+
+Drawn = dict[int, Cells]  # by the places of their columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,23 +60,57 @@ class Generator:
         with progress("Learning the table", len(schema.order)) as advance:
             for j in schema.order:
                 usable = levels[j] >= 0
+                if schema.is_constant(j):
+                    usable &= schema.real(schema.request.position or 0, rows).amounts == 0
                 seen = {each: levels[each][usable] for each in (*earlier, j)}
                 models[j] = _fit_column(schema, j, earlier, seen, rows[usable])
                 earlier.append(j)
                 advance(1)
         return cls(schema, models)
 
-    def draw(self, given: dict[int, Cells], n: int, rng: np.random.Generator) -> Table:
-        """`n` synthetic rows, for what `Request.given` tells of as many real ones."""
-        schema = self.schema
-        table, broken, odds = self._attempt(given, n, rng)
+    def fill(
+        self,
+        table: Table,
+        rows: np.ndarray,
+        given: dict[int, Cells],
+        histories: Histories | None,
+        rng: np.random.Generator,
+    ) -> None:
+        """Draw these rows of the table. A person's later rows follow from their earlier ones."""
+        request = self.schema.request
+        positions = np.zeros(len(rows)) if histories is None else histories.positions[rows]
+        with progress("Drawing synthetic rows", len(rows)) as advance:
+            for alike in members(positions):
+                for chunk in np.array_split(alike, 1 + len(alike) // _CHUNK_ROWS):
+                    theirs, fixed = {j: cells.take(chunk) for j, cells in given.items()}, {}
+                    if histories is not None and positions[chunk[0]]:
+                        before = histories.previous[rows[chunk]]
+                        fixed = {j: table[j].take(before) for j in request.constant}
+                        for lag, j in request.lags.items():
+                            theirs[lag] = as_lagged(table[j].take(before), request.columns[j])
+                    for cells, drawn in zip(
+                        table, self.draw(theirs, len(chunk), rng, fixed), strict=True
+                    ):
+                        cells.put(rows[chunk], drawn)
+                    advance(len(chunk))
+
+    def draw(
+        self, given: Drawn, n: int, rng: np.random.Generator, fixed: Drawn | None = None
+    ) -> Table:
+        """`n` rows, for what `Request.given` tells of as many real ones. `fixed` cells stay."""
+        schema, fixed = self.schema, fixed or {}
+        table, broken, odds = self._attempt(given, fixed, n, rng)
         ceiling = np.quantile(odds, 0.98)
         pending = np.flatnonzero((broken > 0) | (odds < ceiling * rng.random(n)))
         for turn in range(_CHECKED_REDRAWS if schema.rules.checks else REDRAWS):
             if not len(pending):
                 break
-            theirs = {j: cells.take(pending) for j, cells in given.items()}
-            again, breaks, odds = self._attempt(theirs, len(pending), rng, turn >= _BLIND_FROM)
+            theirs, stay = (
+                {j: e.take(pending) for j, e in each.items()} for each in (given, fixed)
+            )
+            again, breaks, odds = self._attempt(
+                theirs, stay, len(pending), rng, turn >= _BLIND_FROM
+            )
             better = breaks <= broken[pending]
             for cells, redrawn in zip(table, again, strict=True):
                 cells.put(pending[better], redrawn.take(better))
@@ -80,14 +119,15 @@ class Generator:
         return table[: len(schema.request.columns)]
 
     def _attempt(
-        self, given: dict[int, Cells], n: int, rng: np.random.Generator, blind: bool = False
+        self, given: Drawn, fixed: Drawn, n: int, rng: np.random.Generator, blind: bool = False
     ) -> tuple[Table, np.ndarray, np.ndarray]:
         """The rows, how badly each breaks the rules, and the odds of keeping one that does not."""
         schema = self.schema
-        table = {j: given[j].take(np.arange(n)) for j in schema.request.known}
+        table = {j: given[j] for j in schema.request.known} | fixed
+        table = {j: cells.take(np.arange(n)) for j, cells in table.items()}
         levels = {j: schema.marginals[j].levels(cells) for j, cells in table.items()}
         broken = np.zeros(n, dtype=np.int64)
-        for j in schema.order:
+        for j in (each for each in schema.order if each not in fixed):
             marginal, model, pending = schema.marginals[j], self.models[j], np.arange(n)
             x, offsets = model.inputs(schema, levels, n)
             x *= not blind
@@ -126,12 +166,15 @@ class Generator:
 class Generated:
     table: Table
     notes: PoolNotes
-    schema: Schema
     generator: Generator  # the last that was fitted, which saw most of the rows
 
 
 def generate(
-    request: Request, folds: np.ndarray, order: np.ndarray, rng: np.random.Generator
+    request: Request,
+    folds: np.ndarray,
+    order: np.ndarray,
+    rng: np.random.Generator,
+    histories: Histories | None = None,
 ) -> Generated:
     """A synthetic row for each row, from a model that saw none of the rows in its fold.
 
@@ -142,20 +185,16 @@ def generate(
     schema, name = _most_lifelike(schema, sample, rng)
     table = [Cells(np.empty(n), np.empty(n, dtype=np.int64)) for _ in request.columns]
     n_models = max(1, folds.max() + 1)
-    model_of = np.where(folds[order] < 0, np.arange(n) % n_models, folds[order])
+    turns = np.arange(n) if histories is None else pd.factorize(histories.people[order])[0]
+    model_of = np.where(folds[order] < 0, turns % n_models, folds[order])
     for fold, stream in enumerate(rng.spawn(n_models)):
         held_out = np.isin(request.people, request.people[folds == fold])
         # Someone with rows in every fold would leave nothing to learn from.
         seen = ~held_out if np.mean(~held_out) > 0.25 else folds != fold
         generator = Generator.fit(schema, np.flatnonzero(seen), stream)
         rows = order[model_of == fold]
-        with progress("Drawing synthetic rows", len(rows)) as advance:
-            for chunk in np.array_split(rows, 1 + len(rows) // _CHUNK_ROWS):
-                drawn = generator.draw(request.given(chunk), len(chunk), stream)
-                for cells, part in zip(table, drawn, strict=True):
-                    cells.put(chunk, part)
-                advance(len(chunk))
-    return Generated(table, pool_notes(schema, sample, table, name), schema, generator)
+        generator.fill(table, rows, request.given(rows), histories, stream)
+    return Generated(table, pool_notes(schema, sample, table, name), generator)
 
 
 def _most_lifelike(

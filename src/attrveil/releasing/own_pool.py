@@ -37,28 +37,43 @@ def read_pool(data: Any, columns: Sequence[Column], rules: Sequence[Comparison])
 
 
 def _cells(typed: pd.Series, column: Column) -> Cells:
+    cells, words = aligned_cells(typed, column)
+    if np.any(cells.words == len(column.words)) and len(column.amounts):
+        words += (OTHER,)
+    if strange := [each or "(blank)" for each in words[len(column.words) + 1 :]]:
+        raise InputError(f"Its '{column.name}' holds {listed(strange, 4)}, and no real row does.")
+    amounts = Grid.of(column.amounts).nearest(cells.amounts) if len(column.amounts) else None
+    return cells if amounts is None else Cells(amounts, cells.words)
+
+
+def aligned_cells(
+    typed: pd.Series, column: Column, examples: pd.Series | None = None
+) -> tuple[Cells, tuple[str, ...]]:
+    """Another table's cells of this column, and their words: its own, OTHER, and any new ones.
+
+    `examples` of its own cells settle what a few rows leave open, such as the order in a date.
+    """
     amounts = np.full(len(typed), np.nan)
     if len(column.amounts):
-        read = read_column(typed, column.name)
+        fits = examples is not None and examples.dtype.kind == typed.dtype.kind
+        read = read_column(pd.concat([typed, examples]) if fits else typed, column.name)
         if len(read.amounts) and read.kind != column.kind:
             raise InputError(f"'{column.name}' holds {read.kind}s there, and not {column.kind}s.")
-        amounts = Grid.of(column.amounts).nearest(read.cells(read.codes).amounts)
+        amounts = read.cells(read.codes[: len(typed)]).amounts
     places, texts = typed_texts(typed[np.isnan(amounts)])
-    blanks = column.blanks()[len(column.amounts) :] * column.counts()[len(column.amounts) :]
-    by_key = {category_key(word): at for at, word in enumerate(column.words)}
-    by_text = {OTHER: len(column.words)} if not len(column.amounts) else {}
-    by_text |= {word: at for at, word in enumerate(column.words)}
-    by_text |= {
-        e: int(blanks.argmax())
-        for e in texts
-        if is_missing_word(e) and blanks.any() and e not in by_text
-    }
-    found = [by_text.get(each, by_key.get(category_key(each), -1)) for each in texts]
-    if strange := [text or "(blank)" for text, at in zip(texts, found, strict=True) if at < 0]:
-        raise InputError(f"Its '{column.name}' holds {listed(strange, 4)}, and no real row does.")
-    words = np.full(len(typed), -1)
-    words[np.isnan(amounts)] = np.array(found, dtype=np.int64)[places]
-    return Cells(amounts, words)
+    words = [*column.words, OTHER]
+    by_text = {category_key(word): at for at, word in enumerate(words)}
+    by_text |= {word: at for at, word in reversed(list(enumerate(words)))}
+    blanks = np.flatnonzero(column.blanks()[len(column.amounts) :]).tolist()
+    found = []
+    for text in texts:
+        if (at := by_text.get(text, by_text.get(category_key(text)))) is None:
+            at = blanks[0] if blanks and is_missing_word(text) else len(words)
+            words += [text] * (at == len(words))
+        found.append(at)
+    codes = np.full(len(typed), -1)
+    codes[np.isnan(amounts)] = np.array(found, dtype=np.int64)[places]
+    return Cells(amounts, codes), tuple(words)
 
 
 def require_large_strata(known: Sequence[Column], people: np.ndarray) -> None:

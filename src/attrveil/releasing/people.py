@@ -24,6 +24,9 @@ _PERSON_ID = re.compile(
     r"|(phone|mobile|passport|nhs)([\W_]?(no|number))?"
 )
 _MAYBE_PERSON = re.compile(rf"(?i)({_WHO})([\W_]?(name|code))?|name")
+_HOUSEHOLD = re.compile(
+    r"(?i)(household|hh|family|dwelling|couple)([\W_]?(no|nr|num|number|code))?"
+)
 _STARTS = 6  # the finest columns, from each of which a search begins
 _MOST_KEY_COLUMNS = 10
 _CONSTANT, _LEAST_AGREEMENT = 0.9, 0.005  # Cohen's kappa
@@ -46,6 +49,12 @@ def may_name_people(name: str) -> bool:
     return bool(
         _PERSON_ID.fullmatch(name) or _MAYBE_PERSON.fullmatch(name) or named_like_an_id(name)
     )
+
+
+def names_households(column: Column) -> bool:
+    """Drawn like an amount, such a number would make up households that cannot be."""
+    is_fine = column.n_codes > max(_FEWEST_PEOPLE, len(column.codes) / 12)
+    return is_fine and not column.identifies and bool(_HOUSEHOLD.fullmatch(column.name))
 
 
 def find_people(

@@ -11,6 +11,7 @@ a small stratum would show its people's classes, so they are learnt from the oth
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from attrveil.inputs.column_types import count_people
 from attrveil.inputs.labels import binned
 from attrveil.releasing.association import combinations, hindsight_advantage
 from attrveil.releasing.columns import Column
+from attrveil.releasing.histories import Histories
+from attrveil.releasing.task import Labels, Pool, Rows
 
 Permute = Callable[[int], np.ndarray]
 Match = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -78,6 +81,21 @@ def draw_key(
     return Key(match_of_row, rows if keep_order else permute(len(rows)))
 
 
+def key_for(
+    rows: Rows, pool: Pool, labels: Labels, permute: Permute, keep_order: bool = False
+) -> Key:
+    """Where people are released whole, they take the place of rows in the proof."""
+    match, histories = partial(rows.match, pool), labels.histories
+    if histories is None:
+        return draw_key(labels.permuted, labels.strata, match, permute, keep_order)
+    strata = combinations(labels.strata[histories.firsts])
+    key = draw_key(histories.sequences(labels.permuted), strata, match, permute)
+    people, positions = histories.people, histories.positions
+    places = np.argsort(np.lexsort((positions, key.released_row[people])))
+    matches = histories.row(key.match_of_row[people], positions)
+    return Key(matches, np.arange(len(people)) if keep_order else places)
+
+
 @dataclass(frozen=True, eq=False)
 class Strata:
     codes: np.ndarray
@@ -98,9 +116,15 @@ class Strata:
 
 
 def stratify(
-    known: Sequence[Column], people: np.ndarray, large: int, rng: np.random.Generator
+    known: Sequence[Column],
+    people: np.ndarray,
+    large: int,
+    rng: np.random.Generator,
+    histories: Histories | None = None,
 ) -> Strata:
+    """Whole people share a stratum if all their rows agree, in number too."""
     codes = combinations(np.zeros_like(people), *(each.codes for each in known))
+    codes = codes if histories is None else histories.sequences(codes)[people]
     sizes = count_people(codes, people)
     folds = np.full(len(sizes), -1)
     if len(sizes) > 1:

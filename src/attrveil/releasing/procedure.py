@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from attrveil.core.records import Estimate, jsonable
 from attrveil.releasing.attackers import AttackedPeople, Gain
 from attrveil.releasing.columns import Column
 from attrveil.releasing.linkage import LinkageAttack, attack_pool, count_copies
-from attrveil.releasing.permutation import Key, draw_key, secret_permutation
+from attrveil.releasing.permutation import Key, key_for, secret_permutation
 from attrveil.releasing.row_attacks import (
     MatchedRowAttack,
     attack_known_values,
@@ -140,19 +139,28 @@ def release_exactly(task: Task) -> Outcome:
     """The pool is final before the key is drawn, and the key is drawn once."""
     rows, labels, sample = task.rows, task.labels, task.sample
     pool, linkage = choose_pool(task)
-    key = draw_key(
-        labels.permuted,
-        labels.strata,
-        partial(rows.match, pool),
-        secret_permutation,
-        task.keep_order,
-    )
+    key = key_for(rows, pool, labels, secret_permutation, task.keep_order)
     released = pool.synthetic[key.match_of_row]
     beside = np.empty((len(sample.rows), 0), dtype=np.float32)
     if not task.terms.proved:
         beside = side_information(
             task.keep_order, task.carried, rows.amounts(released), sample.rows
         )
+    findings, matched = judge(task, released, beside, linkage)
+    known_values = attack_known_values(rows, released, labels, task.known, sample)
+    return Outcome(pool, key, findings, Attacks(tuple(matched), linkage, tuple(known_values)))
+
+
+def judge(
+    task: Task,
+    released: np.ndarray,
+    beside: np.ndarray,
+    linkage: LinkageAttack,
+    has_inputs: bool = True,
+    on_some: Sequence[Gain] = (),
+) -> tuple[Findings, list[MatchedRowAttack]]:
+    """Attack each person's `released` row. Gains `on_some` people count if surely over budget."""
+    labels, sample = task.labels, task.sample
     reasons: list[str] = []
     # Several hidden attributes are also attacked as their combination.
     n_hidden = len(labels.hide) + (len(labels.hide) > 1)
@@ -160,12 +168,17 @@ def release_exactly(task: Task) -> Outcome:
     def claims(found: HiddenFinding, attack: MatchedRowAttack) -> list[Claim]:
         budget = budget_for(found.name, task.budgets) or 0.0
         held = release_claims(found, attack, linkage, task.terms, budget, len(released), n_hidden)
+        held += [
+            Claim(each.knows, each.gain, None, ("That is among those people alone.",))
+            for each in on_some
+            if each.hidden == found.name and each.gain.low > budget
+        ]
         failed = [each for each in held if not holds(verdict_of([each], budget))]
         reasons.extend(reason(jsonable(each._asdict()), found.name, budget) for each in failed)
         return held
 
     findings, matched = attack_matched_rows(
-        rows,
+        task.rows,
         released[sample.rows],
         beside,
         labels,
@@ -174,7 +187,6 @@ def release_exactly(task: Task) -> Outcome:
         task.view,
         task.budgets,
         claims,
+        has_inputs,
     )
-    findings = replace(findings, reasons=tuple(reasons))
-    known_values = attack_known_values(rows, released, labels, task.known, sample)
-    return Outcome(pool, key, findings, Attacks(tuple(matched), linkage, tuple(known_values)))
+    return replace(findings, reasons=tuple(reasons)), matched

@@ -24,6 +24,7 @@ from attrveil.core.sampling import child_rng
 from attrveil.releasing.association import combinations
 from attrveil.releasing.attackers import AttackedPeople, Gain, expected_accuracy, panel_p_value
 from attrveil.releasing.columns import Column
+from attrveil.releasing.histories import person_means
 from attrveil.releasing.table_rows import TableRows, TableSpace
 from attrveil.releasing.task import Labels, Rows
 
@@ -53,13 +54,17 @@ def attack_matched_rows(
     view: ViewName,
     budgets: Mapping[str, float],
     claims: Callable[[HiddenFinding, MatchedRowAttack], list[Claim]],
+    has_inputs: bool = True,
 ) -> tuple[Findings, list[MatchedRowAttack]]:
-    """`released` holds each attacked person's matched row."""
-    auditor = _auditor(rows, labels, keep, sample, "overall")
+    """`released` holds each attacked person's matched row. A ledger has no true inputs."""
+    inputs = rows.features(rows.items[sample.rows], with_kept=False) if has_inputs else None
+    auditor = _auditor(inputs, labels, keep, sample, "overall")
     if view == "beyond_target" and view not in auditor.plan.undefined:
-        auditor = _auditor(rows, labels, keep, sample, view)
+        auditor = _auditor(inputs, labels, keep, sample, view)
     # Attackers see everything; a recipient who predicts a kept column is not shown it.
     shown = np.hstack([rows.features(released), beside])
+    if labels.histories is not None and sample.groups is not None:
+        shown = np.hstack([shown, person_means(shown, sample.groups)])
     trainer = auditor.trainer
     predictions: AllPredictions = {}
     for role, values in (("keep", rows.features(released, with_kept=False)), ("hide", shown)):
@@ -87,7 +92,11 @@ def attack_matched_rows(
 
 
 def _auditor(
-    rows: Rows, labels: Labels, keep: Sequence[Attribute], sample: AttackedPeople, view: ViewName
+    inputs: np.ndarray | None,
+    labels: Labels,
+    keep: Sequence[Attribute],
+    sample: AttackedPeople,
+    view: ViewName,
 ) -> Auditor:
     kept, hidden = (tuple(each.take(sample.rows) for each in role) for role in (keep, labels.hide))
     data = Dataset(None, kept, hidden, (), sample.groups, None, sample.rows, len(labels.permuted))
@@ -96,7 +105,6 @@ def _auditor(
         groups_are_people=sample.groups is not None and np.bincount(sample.groups).max() > 1,
         seed=sample.seed,
     )
-    inputs = rows.features(rows.items[sample.rows], with_kept=False)
     return Auditor(data, inputs, sample.split, settings, sample.device)
 
 

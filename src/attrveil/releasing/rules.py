@@ -139,14 +139,17 @@ def _finest_first(places: Sequence[int], columns: Sequence[Column]) -> list[int]
 def find_rules(
     columns: Sequence[Column],
     known: Sequence[int],
+    constant: Sequence[int],
     declared: Sequence[Comparison],
     people: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[Rules, Precedence, SampledRows]:
-    """No `known` column is computed from others."""
+    """No `known` column is computed from others, and no `constant` one from one that varies."""
     rows = rng.permutation(len(people))[: _SAMPLE_CELLS // len(columns)]
     many, few = (SampledRows.of(columns, people, each) for each in (rows, rows[:_FORMULA_ROWS]))
     precedence = Precedence(len(columns), known)
+    for j in {*range(len(columns))} - {*known, *constant} if constant else ():
+        precedence.put(constant, j)
     equations = [each for each in declared if each.tolerance]
     equations += find_formulas(few, equations)
     formulas: list[Formula] = []

@@ -33,12 +33,17 @@ class Request:
     people: np.ndarray
     known: Sequence[int] = ()  # a synthetic row is drawn for these values, and keeps them
     kept: Sequence[int] = ()  # drawn last, and blank exactly where the row's own cell is
-    # For an amount: the known column whose words number its bins, and the edges of the bins.
+    # For an amount: the known column that numbers its bins, and the edges of the bins.
     binned: dict[int, tuple[int, np.ndarray]] = field(default_factory=dict)
     # For a kept column: how many of its main effects may enter its model untested.
     untested: dict[int, float] = field(default_factory=dict)
     declared: Sequence[Comparison] = ()
     n_unreleased: int = 0  # the last columns, which only tell the generator something
+    # For whole people: the columns that a person keeps, and the known columns that hold each row's
+    # position and its predecessor's cells.
+    constant: Sequence[int] = ()
+    position: int | None = None
+    lags: dict[int, int] = field(default_factory=dict)
 
     def given(self, rows: np.ndarray) -> dict[int, Cells]:
         """All that a generator is told of these rows: the known cells, and which are blank."""
@@ -70,7 +75,9 @@ class Schema:
     def of(cls, request: Request, rng: np.random.Generator) -> tuple["Schema", SampledRows]:
         """With the rows on which the rules were sought."""
         columns, people, known = list(request.columns), request.people, request.known
-        rules, precedence, sample = find_rules(columns, known, request.declared, people, rng)
+        rules, precedence, sample = find_rules(
+            columns, known, request.constant, request.declared, people, rng
+        )
         computed = [*known, *(each.target for each in rules.formulas)]
         free = [j for j in range(len(columns)) if j not in computed]
         starts = find_offsets(sample, free, rules.orders, precedence)
@@ -117,6 +124,11 @@ class Schema:
             order.insert(order.index(j), place)
         rules = replace(self.rules, formulas=formulas)
         return Schema(request, columns, marginals, rules, order, residuals)
+
+    def is_constant(self, j: int) -> bool:
+        """Whether a person keeps this column, or the one whose residual it is."""
+        constant = self.request.constant
+        return j in constant or any(self.residuals.get(each) == j for each in constant)
 
     def real(self, j: int, rows: np.ndarray | slice) -> Cells:
         return self.columns[j].cells(self.columns[j].codes[rows])
@@ -173,7 +185,14 @@ class PoolNotes:
 def pool_notes(schema: Schema, sample: SampledRows, table: Table, generator: str) -> PoolNotes:
     n_released = len(schema.request.columns) - schema.request.n_unreleased
     known, names = schema.request.known, [each.name for each in schema.columns]
-    rules = [each for each in _breaches(schema, table) if max(each[0]) < n_released]
+    names = [f"previous {e}" if j in schema.request.lags else e for j, e in enumerate(names)]
+    nameable = {*range(n_released), *schema.request.lags}
+    rules = [each for each in _breaches(schema, table, names) if each[0] <= nameable]
+    rules = [
+        (e, rule, ties and max(e) < n_released)
+        for e, rule, ties in rules
+        if e - {*schema.request.lags}
+    ]
     is_kept: dict[tuple[int, ...], bool] = {}
     for places, rule in ((tuple(sorted(places)), rule) for places, rule, ties in rules if ties):
         holds = rule.broken_rows <= _MOST_BREACHES * len(table[0].words)
@@ -195,10 +214,12 @@ def pool_notes(schema: Schema, sample: SampledRows, table: Table, generator: str
     )
 
 
-def _breaches(schema: Schema, table: Table) -> Iterator[tuple[set[int], KeptRule, bool]]:
+def _breaches(
+    schema: Schema, table: Table, names: list[str]
+) -> Iterator[tuple[set[int], KeptRule, bool]]:
     """Each rule's columns, how the synthetic rows keep it, and whether it settles a column."""
     columns, request, rules = schema.columns, schema.request, schema.rules
-    names, amounts = [each.name for each in columns], dict(enumerate(e.amounts for e in table))
+    amounts = dict(enumerate(each.amounts for each in table))
 
     def counted(each: Comparison) -> tuple[set[int], KeptRule, bool]:
         kept = KeptRule(each.text(names), each in request.declared, int(each.broken(amounts).sum()))

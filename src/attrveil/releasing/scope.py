@@ -16,6 +16,7 @@ from attrveil.releasing.association import combinations
 from attrveil.releasing.attackers import AttackedPeople, sample_people, sampling_error, scorable
 from attrveil.releasing.columns import OTHER, Column
 from attrveil.releasing.generator import generate
+from attrveil.releasing.histories import person_means
 from attrveil.releasing.own_pool import choose_rows, rare_words
 from attrveil.releasing.permutation import (
     LARGE_FOR_TABLES,
@@ -68,14 +69,17 @@ class Scope:
     rules: tuple[KeptRule, ...]
     derived: tuple[str, ...]  # columns that seem to follow from others, by no rule that is kept
     rare_in_pool: dict[str, int]  # how many rare words of a column the user's own pool holds
+    whole_people: bool  # if so, the proof covers all of a person's rows together
+    sizes_differ: bool  # whether the number of a person's rows, which stays, tells people apart
 
     @property
     def given(self) -> list[str]:
         """All that a released row shares with its person, in words."""
         known = [f"the bin of {n}" if n in self.binned_known else n for n in self.known]
-        return known + [f"whether {name} is blank" for name in self.blanks]
+        known += [f"whether {name} is blank" for name in self.blanks]
+        return known + ["the number of a person's rows"] * self.sizes_differ
 
-    def warnings(self, wrote_no_keys: bool) -> list[str]:
+    def warnings(self) -> list[str]:
         found = []
         if self.merged:
             counts = ", ".join(f"{count:,} of '{name}'" for name, count in self.merged.items())
@@ -119,8 +123,6 @@ class Scope:
                 f"{_POORLY_MATCHED} people. They are hidden like the rest, but their released rows "
                 "may be quite unlike them."
             )
-        if wrote_no_keys and "the row order" not in self.beside:
-            found.append("Without --keys, nobody can join this release back to your rows.")
         return found
 
 
@@ -149,7 +151,7 @@ def prepare(
             sampling_error(each, source.groups),
             n_bins,
             len(each.codes) - int(each.counts().sum()),
-            _known_advantage(given, each, sample) if given else None,
+            _known_advantage(given, each, sample, source.whole_people) if given else None,
             int(np.sum(whole.people(source.groups)[whole.counts() > 0] < _SEARCHABLE)),
             _SHOWN_GAIN * sampling_error(each.take(sample.rows), sample.groups),
         )
@@ -168,7 +170,7 @@ def prepare(
     terms = Terms(
         beside=(*["the row order"] * keep_order, *(each.name for each in carried)),
         doubts=tuple(doubts),
-        linkable=several and (keep_order or bool(source.carry)),
+        linkable=several and not source.whole_people and (keep_order or bool(source.carry)),
     )
     scope = Scope(
         proved=terms.proved,
@@ -190,6 +192,8 @@ def prepare(
         rules=table.rules,
         derived=table.derived,
         rare_in_pool=table.rare,
+        whole_people=source.whole_people,
+        sizes_differ=source.histories is not None and bool(np.ptp(source.histories.sizes)),
     )
     task = Task(rows, labels, keep, sample, view, budgets, source.known, keep_order, carried, terms)
     return task, scope
@@ -199,37 +203,50 @@ def pooled_rows(
     source: Source, hide: tuple[Attribute, ...], permuted: np.ndarray, seed: int
 ) -> tuple[Rows, Labels, Strata]:
     """The rows with their pool. `hide` and `permuted` are as in `Labels`."""
-    given, rng = source.given(), child_rng(seed, "pool")
+    given, histories, rng = source.given(), source.histories, child_rng(seed, "pool")
     large = LARGE_FOR_TABLES if source.vectors is None else LARGE_FOR_VECTORS
-    strata = stratify(given, source.people, large, child_rng(seed, "strata"))
-    labels = Labels(permuted, hide, source.keep, strata.codes, strata.folds, source.groups)
+    strata = stratify(given, source.people, large, child_rng(seed, "strata"), histories)
+    labels = Labels(
+        permuted, hide, source.keep, strata.codes, strata.folds, source.groups, histories
+    )
     if source.vectors is not None:
         return VectorRows(source.vectors, labels, seed), labels, strata
     pooled = source.named(source.pooled)
     request = request_for(pooled, given, source.bin_edges, source.rules, labels)
     if source.pool is None:
-        drawn = generate(request, strata.folds, np.argsort(strata.codes, kind="stable"), rng)
-        table, notes = drawn.table, drawn.notes
-    else:
-        table = choose_rows(source.pool, request, rng)
-        rules = tuple(KeptRule(each.text(source.pooled), True, 0) for each in source.rules)
-        notes = PoolNotes("own", rules, rare=rare_words(pooled, table, source.people))
+        drawn = generate(
+            request, strata.folds, np.argsort(strata.codes, kind="stable"), rng, histories
+        )
+        return (
+            TableRows.of(request, drawn.table, labels, seed, drawn.notes, drawn.generator),
+            labels,
+            strata,
+        )
+    table = choose_rows(source.pool, request, rng)
+    rules = tuple(KeptRule(each.text(source.pooled), True, 0) for each in source.rules)
+    notes = PoolNotes("own", rules, rare=rare_words(pooled, table, source.people))
     return TableRows.of(request, table, labels, seed, notes), labels, strata
 
 
-def _known_advantage(given: list[Column], hidden: Attribute, sample: AttackedPeople) -> float:
+def _known_advantage(
+    given: list[Column], hidden: Attribute, sample: AttackedPeople, whole_people: bool
+) -> float:
     items = np.column_stack([each.codes[sample.rows] for each in given])
-    return sample.advantage(hidden, TableSpace(given).coordinates(items))
+    values = TableSpace(given).coordinates(items)
+    if whole_people and sample.groups is not None:
+        values = np.hstack([values, person_means(values, sample.groups)])
+    return sample.advantage(hidden, values)
 
 
 def against(scope: Scope) -> str:
     beyond = f" beyond {', '.join(scope.given)}" if scope.given else ""
-    return f"a recipient who sees one row of a person and knows no true value of theirs{beyond}"
+    seen = "all the rows" if scope.whole_people else "one row"
+    return f"a recipient who sees {seen} of a person and knows no true value of theirs{beyond}"
 
 
 def not_covered(scope: Scope, budgets: Mapping[str, float]) -> tuple[str, ...]:
     found = []
-    if scope.group:
+    if scope.group and not scope.whole_people:
         found.append(
             "The proof covers one row, not a person. Whoever can tell which released rows are "
             "one person's may learn more."
@@ -253,5 +270,5 @@ def not_covered(scope: Scope, budgets: Mapping[str, float]) -> tuple[str, ...]:
     return (
         *found,
         "This is no anonymisation: a row is like its person in other ways, so it is personal data.",
-        "It holds for one release. Two releases of the same rows can be averaged.",
+        "Two different releases of the same people can be averaged, and then reveal more.",
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from attrveil.core.cells import listed
 from attrveil.core.dataset import BLANK, MISSING, Attribute, ColumnRole
 from attrveil.core.errors import InputError
+from attrveil.core.limits import MAX_PERSON_ROWS
 from attrveil.core.runtime import progress
 from attrveil.core.sampling import child_rng
 from attrveil.inputs.labels import (
@@ -24,8 +26,9 @@ from attrveil.io.options import Names, SourceOptions, as_names
 from attrveil.releasing.association import combinations
 from attrveil.releasing.columns import Column, read_column, recognised
 from attrveil.releasing.expressions import Comparison
+from attrveil.releasing.histories import Histories
 from attrveil.releasing.own_pool import read_pool, require_large_strata
-from attrveil.releasing.people import People, find_people, may_name_people
+from attrveil.releasing.people import People, find_people, may_name_people, names_households
 from attrveil.releasing.rules import declared_rules
 from attrveil.releasing.schema import Table
 
@@ -49,6 +52,7 @@ class Source:
     left_out: tuple[str, ...]
     ids: tuple[str, ...]  # left out of the release, and listed in the keys
     warnings: tuple[str, ...]
+    whole_people: bool = False  # whether all of a person's rows are released together
     rules: tuple[Comparison, ...] = ()  # declared, on the places of the pooled columns
     pool: Table | None = None  # the user's own synthetic rows
 
@@ -74,6 +78,23 @@ class Source:
                 columns[each.name] = columns[each.name].blanked(rows)
         return replace(self, columns=columns, keep=tuple(keep))
 
+    def for_a_ledger(self, id_name: str) -> "Source":
+        """The id is never released, and a kept label may be blank in later rows."""
+        if self.vectors is not None:
+            raise InputError("--ledger is for a table, and not for vectors.")
+        if id_name in (*self.known, *(each.name for each in (*self.hide, *self.keep))):
+            raise InputError(f"--id '{id_name}' cannot be hidden, kept or known as well.")
+        if self.whole_people and id_name != self.origin.group:
+            raise InputError(f"--id must be '{self.origin.group}', which --group names.")
+        blankable = {e.name: self.columns[e.name].blanked(np.empty(0, int)) for e in self.keep}
+        return replace(
+            self,
+            columns={**self.columns, **blankable},
+            pooled=tuple(name for name in self.pooled if name != id_name),
+            left_out=tuple(dict.fromkeys([*self.left_out, id_name])),
+            ids=tuple(dict.fromkeys([*self.ids, id_name])),
+        )
+
     def with_rules_and_pool(self, rules: Sequence[str], pool: Any) -> "Source":
         if self.vectors is not None and (rules or pool is not None):
             raise InputError("--rule and --pool are for a table, and not for vectors.")
@@ -81,7 +102,7 @@ class Source:
         declared = tuple(declared_rules(rules, pooled))
         if pool is None:
             return replace(self, rules=declared)
-        require_large_strata([e for e in self.given() if e.name in self.known], self.people)
+        require_large_strata(self.given()[: len(self.known)], self.people)
         return replace(self, rules=declared, pool=read_pool(pool, pooled, declared))
 
     @property
@@ -92,22 +113,22 @@ class Source:
     def with_blanks(self) -> tuple[str, ...]:
         """The kept columns whose blanks stay, so that the recipient learns who has one."""
         kept = (each.name for each in self.keep if each.name in self.pooled)
-        return tuple(n for n in kept if n not in self.known and self.columns[n].blanks().any())
+        free = self.named([name for name in kept if name not in self.known])
+        return tuple(each.name for each in free if each.counts()[each.blanks()].any())
+
+    @cached_property
+    def histories(self) -> Histories | None:
+        return Histories.of(self.people, self.named(self.pooled)) if self.whole_people else None
 
     def given(self) -> list[Column]:
         """All that a released row shares with its person, by design."""
-        found = []
-        for column in self.named([*self.known, *self.with_blanks]):
-            codes, edges = column.codes, self.bin_edges.get(column.name)
-            if edges is not None:
-                amounts, words = column.cells(codes)  # a word is known as it is
-                codes = np.where(words < 0, np.searchsorted(edges, amounts), -1 - words)
-            elif column.name in self.with_blanks:
-                codes = np.where(column.blanks()[codes], codes, -1)
-            if codes is not column.codes:
-                keys, codes = np.unique(codes, return_inverse=True)
-                column = Column(column.name, "category", codes, np.empty(0), tuple(map(str, keys)))
-            found.append(column)
+        found = [
+            each.binned(self.bin_edges[each.name]) if each.name in self.bin_edges else each
+            for each in self.named(self.known)
+        ]
+        found += [each.filled() for each in self.named(self.with_blanks)]
+        if self.histories is not None and np.ptp(self.histories.sizes):
+            found.append(self.histories.size_column())
         return found
 
     def described(self) -> tuple[ColumnRole, ...]:
@@ -142,6 +163,7 @@ def read_source(
     keep_is_known: bool,
     options: SourceOptions,
     repeats: str = "auto",
+    has_pool: bool = False,
 ) -> Source:
     """`roles` names the columns to hide, keep, take as known and carry."""
     if not as_names(roles["hide"]):
@@ -186,6 +208,15 @@ def read_source(
     columns = {
         n: each if n in insisted else recognised(each, people) for n, each in columns.items()
     }
+    households = [
+        n for n, e in columns.items() if names_households(e) and n not in (*named, *insisted)
+    ]
+    columns |= {name: replace(columns[name], kind="id") for name in households}
+    warnings += [
+        f"'{name}' seems to number households, whose members may differ in what you hide. Their "
+        "rows are released apart, and without that number."
+        for name in households
+    ]
     _refuse_known_ids([columns[name] for name in known if name not in keep], people)
     person = found.columns if found is not None and found.by_id else ()
     left_out = [n for n, c in columns.items() if (c.identifies or n in person) and n not in named]
@@ -193,9 +224,18 @@ def read_source(
     if vectors is None:
         _require_something_to_change(columns, [name for name in pooled if name not in named])
         left_out += [n for n in (origin.group, origin.split) if n and n not in (*named, *hide)]
-    if left_out:
+    whole = vectors is None and origin.group is not None and people.max() + 1 < len(people)
+    if whole and (
+        cause := _why_not_whole(origin.group in (*known, *keep), has_pool, hidden, people)
+    ):
+        whole = False
         warnings.append(
-            f"Left out {listed(left_out, len(left_out))}: ids, free text and the group and split "
+            f"The rows of each '{origin.group}' are released apart, and not as a whole, because "
+            f"{cause}."
+        )
+    if unnamed := [name for name in left_out if not (whole and name == origin.group)]:
+        warnings.append(
+            f"Left out {listed(unnamed, len(unnamed))}: ids, free text and the group and split "
             "columns belong to one person. Join results back with --keys. If a column holds "
             "categories, name it in --categorical."
         )
@@ -219,7 +259,21 @@ def read_source(
         left_out=tuple(left_out),
         ids=tuple(ids),
         warnings=tuple(warnings),
+        whole_people=whole,
     )
+
+
+def _why_not_whole(
+    is_named: bool, has_pool: bool, hide: Sequence[Attribute], people: np.ndarray
+) -> str | None:
+    histories = Histories.by(people, np.arange(len(people)))
+    if varying := [each.name for each in hide if not histories.is_constant(each.codes, 0.95)]:
+        return f"{listed(varying)} differs within them, as in a household, so their id is left out"
+    if histories.sizes.max() > MAX_PERSON_ROWS:
+        return f"one has over {MAX_PERSON_ROWS:,} rows"
+    if has_pool:
+        return "the rows of --pool belong to no people"
+    return "that column is kept or known" if is_named else None
 
 
 def _people(

@@ -28,8 +28,10 @@ def cells_of(
 ) -> pd.Series:
     """`typed` are the input's cells, and `codes` those of `column`, which may have new values."""
     used, places = np.unique(codes, return_inverse=True)
-    rows, is_amount = _usual_rows(column, typed)[used], used < len(column.amounts)
+    rows, is_amount = usual_rows(column, typed)[used], used < len(column.amounts)
     typed = typed.reset_index(drop=True)
+    if np.any(is_blank := (rows < 0) & column.blanks()[used]):  # a blank that no input row has
+        rows[is_blank], typed = len(typed), _with_blank(typed)
     if np.any(rows[is_amount] < 0):
         # Old amounts are spelt afresh too, so that nothing tells them from new ones.
         amounts = _amount_cells(column.amounts[used[is_amount]], column, typed, notation)
@@ -55,13 +57,19 @@ def own_values_only(cells: pd.Series) -> pd.Series:
     return cells
 
 
-def _usual_rows(column: Column, typed: pd.Series) -> np.ndarray:
+def usual_rows(column: Column, typed: pd.Series) -> np.ndarray:
     """For each code, a row that spells it in the commonest way; or -1."""
     spellings = typed_texts(typed)[0]
     order = np.argsort(np.bincount(spellings)[spellings], kind="stable")
     rows = np.full(column.n_codes, -1)
     rows[column.codes[order]] = order
     return rows
+
+
+def _with_blank(typed: pd.Series) -> pd.Series:
+    """After these cells. It would turn plain integers into floats."""
+    typed = typed.convert_dtypes() if typed.dtype.kind in "biu" else typed
+    return typed.reindex(range(len(typed) + 1))
 
 
 def _with_other(words: pd.Series) -> pd.Series:
@@ -72,9 +80,7 @@ def _with_other(words: pd.Series) -> pd.Series:
     is_text = all(isinstance(each, str) for each in words.dropna())
     if isinstance(words.dtype, pd.CategoricalDtype):
         words = words.cat.add_categories([OTHER] * (is_text and OTHER not in words.cat.categories))
-    elif words.dtype.kind in "biu":
-        words = words.convert_dtypes()  # a blank would turn long integers into floats
-    words = words.reindex(range(len(words) + 1))
+    words = _with_blank(words)
     if is_text:
         words.iloc[-1] = OTHER
     return words

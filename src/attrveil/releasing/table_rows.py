@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +19,9 @@ from attrveil.inputs.column_types import one_row_each
 from attrveil.releasing.association import revealing_power
 from attrveil.releasing.columns import Cells, Column, column_of_amounts
 from attrveil.releasing.expressions import Comparison
-from attrveil.releasing.matching import match, squared_distances
+from attrveil.releasing.generator import Generator
+from attrveil.releasing.histories import Histories, HistorySpace
+from attrveil.releasing.matching import Space, match, squared_distances
 from attrveil.releasing.schema import PoolNotes, Request, Table
 from attrveil.releasing.task import MOST_AMOUNTS, Labels, Pool
 from attrveil.releasing.values import Values
@@ -31,6 +34,7 @@ _SCORE_WEIGHT = 60.0  # a change of a twelfth in the kept score's rank costs abo
 _BLANK_SCORE_WEIGHT = 1_000.0
 _KEPT_WEIGHT = 3.0
 _MOST_SCORES = 4
+_MOST_LAGS = 40
 _COPY_POWER = 0.95
 _UNTESTED_LEAK = 0.04  # the advantage that the untested terms of a kept column's model may give
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1_500_000
@@ -110,7 +114,9 @@ class TableRows:
         known: Sequence[str],
         seed: int,
         notes: PoolNotes,
+        generator: Generator | None = None,
     ) -> None:
+        self.generator = generator
         self.columns, self.labels, self.seed, self.notes = columns, labels, seed, notes
         self.items = np.column_stack([each.codes for each in columns])
         self.pool = Pool("own" if notes.generator == "own" else "generated", synthetic)
@@ -119,20 +125,36 @@ class TableRows:
         self.kept = self.places([each.name for each in labels.keep])
         n_sampled = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns))
         self.sample = child_rng(seed, "sample").permutation(len(self.items))[:n_sampled]
-        self.powers = np.array(
-            [self.power(self.levels(self.items, j)) for j in range(len(columns))]
-        )
+
+    @cached_property
+    def powers(self) -> np.ndarray:
+        """How much each column reveals."""
+        return np.array([self.power(self.levels(self.items, j)) for j in range(len(self.columns))])
 
     @classmethod
     def of(
-        cls, request: Request, table: Table, labels: Labels, seed: int, notes: PoolNotes
+        cls,
+        request: Request,
+        table: Table,
+        labels: Labels,
+        seed: int,
+        notes: PoolNotes,
+        generator: Generator | None = None,
     ) -> "TableRows":
         """With this pool."""
         columns = request.columns[: len(request.columns) - request.n_unreleased]
         wider = [column.including(cells) for column, cells in zip(columns, table, strict=False)]
         codes = [column.encode(cells) for column, cells in zip(wider, table, strict=False)]
         unchanged = [columns[j].name for j in request.known if j < len(columns)]
-        return cls(wider, np.column_stack(codes).astype(np.int32), labels, unchanged, seed, notes)
+        return cls(
+            wider,
+            np.column_stack(codes).astype(np.int32),
+            labels,
+            unchanged,
+            seed,
+            notes,
+            generator,
+        )
 
     def values(self, items: np.ndarray) -> Values:
         return Values.of([each.cells(items[:, j]) for j, each in enumerate(self.columns)])
@@ -166,9 +188,13 @@ class TableRows:
         is_blank = np.zeros(n, dtype=bool)
         for j in self.kept:
             is_blank |= self.columns[j].blanks()[self.items[:, j]]
+        histories = self.labels.histories
+        if histories is not None:
+            rows, synthetic = rows[histories.compared], synthetic[histories.compared]
+            is_blank = is_blank[histories.compared].any(1)
         # A row without a label is sent to be scored, so its score matters more than its cells.
         is_scored = np.isin(row_cells, row_cells[is_blank])
-        match_of_row = np.empty(n, dtype=np.int64)
+        match_of_row = np.empty(len(rows), dtype=np.int64)
         for weight, own in ((_SCORE_WEIGHT, ~is_scored), (_BLANK_SCORE_WEIGHT, is_scored)):
             theirs = np.flatnonzero(np.isin(synthetic_cells, row_cells[own]))
             weights = np.ones(len(self.columns) + len(scores))
@@ -176,9 +202,10 @@ class TableRows:
             weights[len(self.columns) :] = weight / max(1, len(scores))
             space = TableSpace([*self.columns, *scores], len(scores)).weighted(weights)
             if len(theirs):
+                among: Space = space if histories is None else HistorySpace(space)
                 sides = rows[own], synthetic[theirs], row_cells[own], synthetic_cells[theirs]
                 turns = (np.cumsum(own) - 1)[order[own[order]]]
-                match_of_row[own] = theirs[match(space, *sides, turns)]
+                match_of_row[own] = theirs[match(among, *sides, turns)]
         return match_of_row
 
     def kept_classes(self, kept: Attribute, cells: Cells) -> np.ndarray:
@@ -286,7 +313,7 @@ def request_for(
     everything = [*columns, *(each for each in known if each not in columns)]
     places = {each.name: j for j, each in enumerate(columns)}
     kept = {places[each.name]: each for each in labels.keep}
-    return Request(
+    request = Request(
         everything,
         labels.people,
         known=[everything.index(each) for each in known],
@@ -299,6 +326,27 @@ def request_for(
         untested={j: _affordable_terms(each, labels) for j, each in kept.items()},
         declared=rules,
         n_unreleased=len(everything) - len(columns),
+    )
+    return request if labels.histories is None else _for_whole_people(request, labels.histories)
+
+
+def _for_whole_people(request: Request, histories: Histories) -> Request:
+    """A row is also drawn given its position and its predecessor."""
+    columns = request.columns
+    free = [j for j in range(len(columns)) if j not in request.known]
+    # A blank that stays with its row must not be overwritten by the person's first cell.
+    shares = dict.fromkeys([*request.kept, *request.binned], (1.0,))
+    constant = [j for j in free if histories.is_constant(columns[j].codes, *shares.get(j, ()))]
+    varying = [j for j in free if j not in constant][:_MOST_LAGS]
+    added = [histories.position_column(), *(histories.lagged(columns[j]) for j in varying)]
+    return replace(
+        request,
+        columns=[*columns, *added],
+        known=[*request.known, *range(len(columns), len(columns) + len(added))],
+        n_unreleased=request.n_unreleased + len(added),
+        constant=constant,
+        position=len(columns),
+        lags=dict(enumerate(varying, len(columns) + 1)),
     )
 
 

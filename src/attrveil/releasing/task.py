@@ -9,6 +9,7 @@ import numpy as np
 
 from attrveil.core.dataset import Attribute
 from attrveil.releasing.association import combinations
+from attrveil.releasing.histories import Histories
 
 MOST_AMOUNTS = 12
 
@@ -21,6 +22,7 @@ class Labels:
     strata: np.ndarray
     folds: np.ndarray  # a small stratum's pool is learnt without its fold; a large one has -1
     groups: np.ndarray | None = None
+    histories: Histories | None = None  # set where people are released whole
 
     @cached_property
     def people(self) -> np.ndarray:
@@ -50,7 +52,8 @@ class Rows(Protocol):
 
     def match(
         self, pool: Pool, row_cells: np.ndarray, synthetic_cells: np.ndarray, order: np.ndarray
-    ) -> np.ndarray: ...
+    ) -> np.ndarray:
+        """Of rows, or of people where they are released whole."""
 
     def features(self, items: np.ndarray, with_kept: bool = True) -> np.ndarray:
         """What classifiers read."""

@@ -5,7 +5,6 @@ kept labels, because the matching writes a label that it sees into the rest of t
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from attrveil.core.records import Estimate
 from attrveil.core.runtime import progress
 from attrveil.core.sampling import child_rng, deal
 from attrveil.releasing.association import combinations
-from attrveil.releasing.permutation import draw_key
+from attrveil.releasing.permutation import key_for
 from attrveil.releasing.procedure import Task
 from attrveil.releasing.risks import Risk, measure_risks
 from attrveil.releasing.scope import pooled_rows
@@ -97,7 +96,7 @@ def _release(
     own, labels, _ = pooled_rows(taken, hide, task.labels.permuted[members], seed)
     pool = next(each for each in own.pools() if each.name == pool_name)
     permute = child_rng(seed, "trial key").permutation
-    key = draw_key(labels.permuted, labels.strata, partial(own.match, pool), permute)
+    key = key_for(own, pool, labels, permute)
     released = pool.synthetic[key.match_of_row]
     if isinstance(own, TableRows):
         real = Values.of([each.cells(each.codes[rows]) for each in source.named(source.pooled)])

@@ -44,9 +44,10 @@ class AttackRow(NamedTuple):
 def decide(result: Json) -> Decision:
     tone, headline = _answer(result)
     beyond = f", except {given}" if (given := _given(result)) else ""
+    held = "every file from this ledger" if result.get("batch") else "this one file"
     return Decision(
         assumption=(
-            "We assume that the recipient has this one file, can tell whose row is whose, and "
+            f"We assume that the recipient has {held}, can tell whose row is whose, and "
             f"knows no true value of anyone in it{beyond}."
         ),
         tone=tone,
@@ -138,7 +139,8 @@ def _answer(result: Json) -> tuple[Tone, str]:
     tone: Tone = "qualified" if _qualifications(result) else verdict
     if verdict == "met":
         return tone, (f"Yes, by attacks and not by proof: the budget is met for {hidden}{beyond}.")
-    return tone, f"Yes. It is certified, by proof, that a row tells nothing of {hidden}{beyond}."
+    seen = "a person's rows together tell" if result["scope"].get("whole_people") else "a row tells"
+    return tone, f"Yes. It is certified, by proof, that {seen} nothing of {hidden}{beyond}."
 
 
 def _poorly_kept(result: Json, least: float = _LITTLE_UTILITY) -> list[str]:
@@ -207,6 +209,7 @@ def _given(result: Json) -> str:
     binned = scope["binned_known"] if "blanks" in scope else ()
     given = [f"the bin of {name}" if name in binned else name for name in scope["known"]]
     given += [f"whether {name} is blank" for name in scope.get("blanks", ())]
+    given += ["the number of a person's rows"] * scope.get("sizes_differ", False)
     return listed(given) if given else ""
 
 
@@ -283,6 +286,8 @@ def _recipient(result: Json) -> tuple[str, ...]:
     table, rows = result["table"], f"{result['run']['rows']:,} made-up"
     if not table:
         return (f"{rows} vectors, {order}, in the same space as yours.", *_cost_of_known(result))
+    if _is_later(result):
+        return (f"{rows} rows, {order}. {_counts(result['batch'])}", *_cost_of_batch(result))
     found = [
         f"{rows} rows, {order}. Each stands for one of yours, and shares {table['unchanged']:.0%} "
         "of its cells on average."
@@ -294,6 +299,17 @@ def _recipient(result: Json) -> tuple[str, ...]:
     ]:
         more = f"; and {len(rules) - _SHOWN_RULES} more" * (len(rules) > _SHOWN_RULES)
         found.append(f"These rules are kept: {'; '.join(rules[:_SHOWN_RULES])}{more}.")
+    if (scope := result["scope"]).get("whole_people"):
+        found.append(
+            f"The rows make up {scope['people']:,} whole people, each with as many rows as the "
+            f"real one, under a new {scope['group']}."
+        )
+        found += [
+            f"By itself, {_given(result)} gives an advantage of {each['known_alone']:.2f} on "
+            f"{each['name']}, where luck gives {each['luck']:.2f}."
+            for each in scope["hidden"]
+            if scope["sizes_differ"]
+        ] or ["Everyone has equally many rows, so their number reveals nothing."]
     found += _cost_of_known(result)
     for kept in result["utility"]:
         changed = sum(each["changed"] for each in table["columns"] if each["name"] == kept["name"])
@@ -303,6 +319,44 @@ def _recipient(result: Json) -> tuple[str, ...]:
             else f"Every cell of {kept['name']} is unchanged."
         )
     return tuple(found)
+
+
+def _is_later(result: Json) -> bool:
+    return bool(result.get("batch")) and not result["batch"]["is_first"]
+
+
+def _counts(batch: Json) -> str:
+    changed = "get new rows" if batch["refreshed"] else "get their old rows"
+    return (
+        f"{batch['new']:,} people are new, {batch['unchanged']:,} are unchanged and get the same "
+        f"rows again, and {batch['changed']:,} changed{f' and {changed}' * bool(batch['changed'])}. "
+        f"The ledger holds {batch['people_in_ledger']:,} people."
+    )
+
+
+def _cost_of_batch(result: Json) -> list[str]:
+    found = ["The figures above, the searches and the risks are from the first release."]
+    if (share := result["batch"]["unchanged_cells"]) is not None:
+        found.append(
+            f"The rows made now share {share:.0%} of their cells with the real ones, against "
+            f"{result['table']['unchanged']:.0%} then. Small batches cost likeness."
+        )
+    return found
+
+
+def _belonging(result: Json) -> list[str]:
+    batch, hidden = result.get("batch") or {}, listed(result["budgets"])
+    if (difference := batch.get("mix_difference")) is None:
+        return []
+    if difference <= batch["mix_luck"]:
+        return [
+            f"The recipient sees who is new. The new people's mix of {hidden} differs from the "
+            "others' by no more than luck explains."
+        ]
+    return [
+        f"The recipient sees who is new, and the new people's mix of {hidden} differs from the "
+        f"others' by {difference:.0%}. Whoever learns that mix elsewhere gains as much."
+    ]
 
 
 def _is_kept(result: Json, rule: Json) -> bool:
@@ -337,7 +391,7 @@ def _cost_of_known(result: Json) -> list[str]:
 
 
 def _attacker(result: Json) -> tuple[str, ...]:
-    attacks, trial, found = result["attacks"], result.get("trial"), []
+    attacks, trial, found = result["attacks"], result.get("trial"), _belonging(result)
     donors, hidden = attacks["donors"], listed(result["budgets"])
     if searches := donors["searches"]:
         opening = f"Of {len(searches)} ways to look a person up in the file by their true values,"
@@ -375,6 +429,18 @@ def _attacker(result: Json) -> tuple[str, ...]:
 
 def _next_steps(result: Json) -> tuple[str, ...]:
     scope = result["scope"]
+    if result.get("batch") and not passes(result["verdict"]):
+        if result["verdict"] == "exceeded":
+            mend = (
+                "Leave out `--refresh`."
+                if result["batch"]["refreshed"]
+                else "Drop the columns named above."
+            )
+            return (f"Nothing was written, and the ledger is as it was. {mend}",)
+        return (
+            "Keep the file back, unless you can accept the top of that range as the budget. The "
+            "ledger has recorded its rows, and repeats them with a larger `--max-advantage`.",
+        )
     if not passes(result["verdict"]):
         if scope["beside"]:
             mend = "Leave out `--keep-order` and `--carry`, and join back with `--keys`."
@@ -389,7 +455,16 @@ def _next_steps(result: Json) -> tuple[str, ...]:
     if _poorly_kept(result, NEXT_TO_NOTHING):
         return ("Keep the file back. Name fewer columns in `--known`, or use `attrveil fit`.",)
     send = "this one file, and keep the keys private. Never send another release of these people."
-    if columns := conditions(result):
+    if result.get("batch"):
+        send = (
+            "this file, keep the keys and the ledger private, and use that ledger for every batch."
+        )
+    if (columns := conditions(result)) and _is_later(result):
+        return (
+            f"If the recipient cannot find out {' or '.join(columns)}, send {send} "
+            "If they can, send no more.",
+        )
+    if columns:
         return (
             f"If the recipient cannot find out {' or '.join(columns)}, send {send} If they can, "
             "delete it and run this instead:",
@@ -399,10 +474,15 @@ def _next_steps(result: Json) -> tuple[str, ...]:
 
 def _mending_command(result: Json) -> str:
     """The same run, with the columns that would undo it declared as known."""
-    if not (columns := conditions(result)) or _poorly_kept(result, NEXT_TO_NOTHING):
+    if (
+        not (columns := conditions(result))
+        or _poorly_kept(result, NEXT_TO_NOTHING)
+        or _is_later(result)
+    ):
         return ""
     run = result["run"]
     arguments = run["arguments"] | {"known": [*run["arguments"].get("known", ()), *columns]}
+    arguments |= {"ledger": "mended-ledger"} if "ledger" in arguments else {}
     words = ["attrveil", "release", "DATA" if run["data"].endswith(" in memory") else run["data"]]
     for name, value in arguments.items():
         if value not in ([], "auto") and (name, value) != ("seed", 0):

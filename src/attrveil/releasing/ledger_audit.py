@@ -1,0 +1,109 @@
+"""Attacks on all that a ledger has sent: each person's newest rows, with any earlier ones."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from attrveil.auditing.findings import Findings
+from attrveil.core.dataset import Attribute
+from attrveil.core.errors import InputError
+from attrveil.core.sampling import child_rng
+from attrveil.releasing.association import combinations
+from attrveil.releasing.attackers import Gain, sample_people, scorable
+from attrveil.releasing.columns import OTHER, column_of_cells
+from attrveil.releasing.first_batch import Design
+from attrveil.releasing.histories import Histories
+from attrveil.releasing.later_batch import latest
+from attrveil.releasing.ledger import Ledger, values_of
+from attrveil.releasing.linkage import LinkageAttack
+from attrveil.releasing.procedure import Task, Terms, judge
+from attrveil.releasing.row_attacks import MatchedRowAttack
+from attrveil.releasing.schema import PoolNotes
+from attrveil.releasing.table_rows import TableRows
+from attrveil.releasing.task import Labels
+
+EARLIER_ROWS = "the earlier rows of refreshed people"
+
+_ATTACKED_LINES = 6_000
+
+
+def audit_ledger(
+    ledger: Ledger,
+    design: Design,
+    ids: np.ndarray,
+    linkage: LinkageAttack,
+    budgets: Mapping[str, float],
+    seed: int,
+    device: torch.device,
+) -> tuple[Findings, list[MatchedRowAttack], Terms]:
+    """On the people of this run, the refreshed ones, and a sample of the others."""
+    rng = child_rng(seed, "ledger audit")
+    people = [
+        *rng.permutation(pd.unique(ids))[:_ATTACKED_LINES],
+        *ledger.some_people(_ATTACKED_LINES, rng),
+    ]
+    lines = ledger.lines_of(people)
+    values = values_of(lines)
+    columns = [
+        column_of_cells(e, values.column(j), (*e.words, OTHER))
+        for j, e in enumerate(design.columns)
+    ]
+    every_version, newest = np.column_stack([each.codes for each in columns]), latest(lines)
+    columns = [replace(each, codes=each.codes[newest.index]) for each in columns]
+    groups, names = pd.factorize(newest.person)
+    hide = []
+    for hidden, texts in zip(
+        design.hidden, zip(*map(json.loads, newest.hidden), strict=True), strict=True
+    ):
+        codes, classes = pd.factorize(np.array(texts, dtype=object), sort=True)
+        hide.append(Attribute(hidden.name, codes, tuple(classes)))
+    several = groups if design.whole_people else None
+    sample = sample_people(hide, several, seed, device)
+    # Everyone stays in their first stratum, since being refreshed can itself tell the secret.
+    is_refreshed = newest.version.to_numpy() > 0
+    first = lines.drop_duplicates("person").set_index("person").loc[names]
+    strata = combinations(*(first[each].to_numpy()[groups] for each in ("batch", "stratum")))
+    labels = Labels(
+        combinations(*(each.codes for each in hide)),
+        tuple(scorable(each, sample) for each in hide),
+        (),
+        strata,
+        np.full(len(strata), -1),
+        several,
+        Histories(groups, newest.position.to_numpy()) if design.whole_people else None,
+    )
+    rows = TableRows(columns, every_version[newest.index], labels, (), seed, PoolNotes(""))
+    terms = Terms((EARLIER_ROWS,) * bool(is_refreshed.any()))
+    task = Task(rows, labels, (), sample, "overall", budgets, (), False, (), terms)
+    beside = np.empty((len(groups), 0), dtype=np.float32)
+    if not terms.proved:
+        features, is_old = rows.features(every_version), ~lines.index.isin(newest.index)
+        before = pd.DataFrame(features[is_old]).groupby(lines.person[is_old].to_numpy()).mean()
+        before = before.reindex(newest.person).to_numpy(np.float32)
+        moves = np.nan_to_num(features[newest.index] - before)
+        beside = np.column_stack([newest.version, moves, np.abs(moves)])
+    alone = _among_refreshed(task, beside, is_refreshed)
+    findings, attacks = judge(task, rows.items, beside[sample.rows], linkage, False, alone)
+    return findings, attacks, terms
+
+
+def _among_refreshed(task: Task, moves: np.ndarray, is_refreshed: np.ndarray) -> list[Gain]:
+    """An average over everyone would hide what a few refreshed people lose."""
+    rows, labels, gains = np.flatnonzero(is_refreshed), task.labels, []
+    if not len(rows):
+        return []
+    hide = [each.take(rows).with_missing_class() for each in labels.hide]
+    groups = None if labels.groups is None else combinations(labels.groups[rows])
+    newest = task.rows.features(task.rows.items[rows])
+    with suppress(InputError):  # too few of them to attack
+        sample = sample_people(hide, groups, task.sample.seed, task.sample.device)
+        for each in hide:
+            known, read = newest[sample.rows], moves[rows][sample.rows]
+            members = ("linear", "boosted trees")
+            gains.append(sample.gain(scorable(each, sample), EARLIER_ROWS, known, read, members))
+    return gains
