@@ -61,6 +61,10 @@ def stand_ins(tmp_path_factory, people):
     rows = people.drop(columns="split").assign(name="x", customer_id=range(len(people)))
     for name in ("people.csv", "new.csv", "recent.csv"):
         rows.to_csv(folder / name, index=False)
+    customers = rows.drop(columns="name")
+    customers[:1000].to_csv(folder / "january.csv", index=False)
+    to_score = customers.assign(income=customers.income[:1000])
+    to_score[600:].to_csv(folder / "february.csv", index=False)
     np.save(folder / "z.npy", rows[["age"]])
     rows[["age", "education"]].to_csv(folder / "released.csv", index=False)
     x, labels = labelled_vectors(600)
@@ -109,6 +113,9 @@ def test_a_page_runs_from_top_to_bottom(page, sandbox, request):
                 assert done.exit_code == EXIT_STATUS.get((page.name, name), 0), done.output
     if page.name == "deployment.md":
         np.testing.assert_array_equal(names["release"], attrveil.load("model").transform("new.csv"))
+    if page.name == "send-every-month.md":
+        assert sorted(names["february"].customer_id) == list(range(600, 1500))
+        assert len(names["tickets"]) == 1500
 
 
 def test_the_reference_has_every_command_flag_and_public_name_and_no_other_flag():

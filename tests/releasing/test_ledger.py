@@ -44,8 +44,7 @@ def own_rows(folder, name):
 @pytest.fixture(scope="module")
 def january(tmp_path_factory):
     folder = tmp_path_factory.mktemp("january")
-    while not send(folder, customers(N), "first").holds:  # luck fails one release in a hundred
-        pass
+    assert send(folder, customers(N), "first", max_advantage=0.5).verdict == "certified"
     return folder
 
 
