@@ -8,6 +8,7 @@ Every release draws a new key, so figures move a little from run to run.
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -127,24 +128,33 @@ def many_adults(n):
     return table.assign(fnlwgt=rng.lognormal(12, 0.6, n).astype(int))
 
 
+def timed_release(table, folder, flags=""):
+    """From the command line, in a process of its own."""
+    table.to_csv(folder / "in.csv", index=False)
+    command = f"attrveil release in.csv --keep income --hide sex --out out.csv --keys k.csv {flags}"
+    start = time.perf_counter()
+    with (folder / "result.json").open("w") as file:
+        arguments = [sys.executable, "-m", *command.split(), "--json"]
+        child = subprocess.Popen(arguments, cwd=folder, stdout=file)
+        peak = 0  # ru_maxrss would count this process's memory, which the child starts from
+        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.1)
+    result = json.loads((folder / "result.json").read_text())
+    return {
+        "processor seconds": round(ended[2].ru_utime + ended[2].ru_stime),
+        "seconds": round(time.perf_counter() - start),
+        "GB": round(peak / 2**20, 2),
+        "verdict": result["verdict"],
+        "cells unchanged": round(result["table"]["unchanged"], 3),
+    }
+
+
 def scaling(options):
     for n in options.rows:
         with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            many_adults(n).to_csv(folder / "in.csv", index=False)
-            command = "attrveil release in.csv --keep income --hide sex --out out.csv --keys k.csv"
-            start = time.perf_counter()
-            with (folder / "result.json").open("w") as file:
-                arguments = [sys.executable, "-m", *command.split(), "--json"]
-                child = subprocess.Popen(arguments, cwd=folder, stdout=file)
-                usage = os.wait4(child.pid, 0)[2]
-            result = json.loads((folder / "result.json").read_text())
-        print(
-            f"{n:,} rows: {usage.ru_utime + usage.ru_stime:.0f} s of processor time, "
-            f"{time.perf_counter() - start:.0f} s in all, {usage.ru_maxrss / 2**20:.2f} GB; "
-            f"{result['verdict']}, {result['attacks']['donors']['pool']} pool, "
-            f"unchanged {result['table']['unchanged']:.3f}"
-        )
+            print(f"{n:,} rows: {timed_release(many_adults(n), Path(name))}")
 
 
 if __name__ == "__main__":

@@ -119,6 +119,7 @@ def test_drift_and_a_lopsided_batch_are_noticed(folder):
 
 
 def test_a_refresh_keeps_the_tickets_and_is_met_at_best_from_then_on(folder):
+    send(folder, customers(N, seed=2), max_advantage=0.5)  # enough people for the attackers
     table = customers(N)
     table.loc[:59, "hours"] += 5
     result = send(folder, table, refresh=True, max_advantage=0.5)
@@ -151,7 +152,7 @@ def test_whole_people_follow_in_later_batches_and_their_new_rows_need_a_refresh(
     assert (second.wave == second.groupby("person").cumcount() + 1).all()
     longer = table[table.person == table.groupby("person").size().idxmin()]
     longer = pd.concat([longer, longer[-1:].assign(wave=3, seen=pd.Timestamp("2025-01-01"))])
-    with pytest.raises(InputError, match="1 people have more rows.*--refresh"):
+    with pytest.raises(InputError, match=r"1 people have more rows.*--refresh"):
         attrveil.release(longer, **roles)
     third = attrveil.release(longer, refresh=True, **roles).released
     assert third.wave.tolist() == [1, 2, 3]

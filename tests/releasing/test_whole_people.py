@@ -47,6 +47,7 @@ def test_whoever_holds_all_of_a_person_s_rows_learns_only_what_their_number_tell
     assert (result.verdict, result.scope.whole_people) == ("certified", True)
     assert result.against.endswith("beyond the number of a person's rows")
     assert result.scope.hidden[0].known_alone > 0.1
+    assert not [each for each in result.scope.rules if "settles previous" in each.text]
     own = result.released.iloc[result.keys.released_row].set_axis(table.index)
     sizes, is_woman = table.groupby("person").size(), table.groupby("person").sex.first() == "F"
     for rows, least, most in ((table, 0.6, 1), (own, -0.15, 0.15)):

@@ -70,8 +70,8 @@ class Batch:
         if self.drifted:
             found.append(
                 f"These rows have drifted from the ledger's first table, most in "
-                f"{listed(self.drifted)}. The proof holds, but their released rows are like the "
-                "first table's, and hide the drift. For new people, start a new ledger."
+                f"{listed(self.drifted)}. Their released rows are like the first table's, so the "
+                "recipient will not see that. For new people, start a new ledger."
             )
         return found
 
@@ -155,8 +155,8 @@ def send_batch(arrived: Arrived, design: Design, ledger: Ledger, refresh: bool, 
     if has_more.any() and not refresh:
         raise InputError(
             f"{len(np.unique(arrived.people[has_more])):,} people have more rows than were sent "
-            "for them. New rows of a known person are outside the proof: pass --refresh to send them, "
-            "or leave those rows out."
+            "for them. New rows of a known person are outside the proof: pass --refresh to send "
+            "them, or leave those rows out."
         )
     n_new, n_changed = (len(np.unique(arrived.people[each])) for each in (is_new, is_changed))
     n_unchanged = int(arrived.people.max()) + 1 - n_new - n_changed

@@ -186,12 +186,11 @@ def pool_notes(schema: Schema, sample: SampledRows, table: Table, generator: str
     n_released = len(schema.request.columns) - schema.request.n_unreleased
     known, names = schema.request.known, [each.name for each in schema.columns]
     names = [f"previous {e}" if j in schema.request.lags else e for j, e in enumerate(names)]
-    nameable = {*range(n_released), *schema.request.lags}
-    rules = [each for each in _breaches(schema, table, names) if each[0] <= nameable]
+    released, lags = set(range(n_released)), set(schema.request.lags)
     rules = [
-        (e, rule, ties and max(e) < n_released)
-        for e, rule, ties in rules
-        if e - {*schema.request.lags}
+        (places, rule, ties and places <= released)
+        for places, rule, ties in _breaches(schema, table, names)
+        if places & released and places <= released | lags
     ]
     is_kept: dict[tuple[int, ...], bool] = {}
     for places, rule in ((tuple(sorted(places)), rule) for places, rule, ties in rules if ties):
@@ -232,7 +231,8 @@ def _breaches(
         whole = link.learnt(columns, request.people, least=1) if is_known else link
         codes = whole(columns, table[source])
         n_broken = int(np.sum((codes >= 0) & (codes != columns[target].encode(table[target]))))
-        if np.mean(codes >= 0) > 0.5:  # else too few people share a value for it to be looked up
+        # Below a half, too few people share a value for it to be looked up.
+        if np.mean(codes >= 0) > 0.5 and not {source, target} & {*request.lags}:
             text = f"{names[source]} settles {names[target]}"
             yield {source, target}, KeptRule(text, False, n_broken), True
     sums = [set(each.inputs) for each in rules.equations]

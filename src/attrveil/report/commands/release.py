@@ -302,7 +302,7 @@ def _recipient(result: Json) -> tuple[str, ...]:
     if (scope := result["scope"]).get("whole_people"):
         found.append(
             f"The rows make up {scope['people']:,} whole people, each with as many rows as the "
-            f"real one, under a new {scope['group']}."
+            f"real one, under a new id."
         )
         found += [
             f"By itself, {_given(result)} gives an advantage of {each['known_alone']:.2f} on "
@@ -326,10 +326,10 @@ def _is_later(result: Json) -> bool:
 
 
 def _counts(batch: Json) -> str:
-    changed = "get new rows" if batch["refreshed"] else "get their old rows"
+    changed = " and get new rows" if batch["refreshed"] else " and get their old rows"
     return (
         f"{batch['new']:,} people are new, {batch['unchanged']:,} are unchanged and get the same "
-        f"rows again, and {batch['changed']:,} changed{f' and {changed}' * bool(batch['changed'])}. "
+        f"rows again, and {batch['changed']:,} changed{changed * bool(batch['changed'])}. "
         f"The ledger holds {batch['people_in_ledger']:,} people."
     )
 
