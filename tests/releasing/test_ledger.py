@@ -118,6 +118,14 @@ def test_drift_and_a_lopsided_batch_are_noticed(folder):
     assert batch.mix_difference > 0.4 > 0.1 > batch.mix_luck
 
 
+def test_blank_labels_that_follow_the_secret_make_a_later_answer_conditional(folder):
+    new = customers(200, seed=1).assign(outcome=lambda t: t.outcome.mask(t.sex == "F"))
+    result = send(folder, new, max_advantage=0.3)
+    assert result.against.endswith("beyond whether outcome is blank, a person's batch")
+    assert result.batch.mix_difference > 0.4
+    assert "Only if the recipient cannot" in result.to_html()
+
+
 def test_a_refresh_keeps_the_tickets_and_is_met_at_best_from_then_on(folder):
     send(folder, customers(N, seed=2), max_advantage=0.5)  # enough people for the attackers
     table = customers(N)

@@ -56,6 +56,7 @@ def real_results(tmp_path_factory):
         "nothing kept": attrveil.audit(
             labels[[HIDDEN, "site"]], hide=HIDDEN, expose="site", released=symbols
         ),
+        "release": attrveil.release(table.head(500), **task),
         "diagnose": attrveil.diagnose(small, **task),
         "sweep": attrveil.sweep(small, **task, lambdas=[0.2, 0.8], protocol="paper"),
         "scan": attrveil.scan(table, columns=list(labels), hide=HIDDEN, fr=True),
@@ -97,7 +98,7 @@ def results(real_results):
 
 
 @pytest.fixture(
-    params=["fit", "audit", "nothing kept", "diagnose", "sweep", "scan", "study", "demo"]
+    params=["fit", "audit", "nothing kept", "release", "diagnose", "sweep", "scan", "study", "demo"]
 )
 def any_result(request, results):
     return results[request.param]

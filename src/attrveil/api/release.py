@@ -259,10 +259,9 @@ def _later_release(asked: _Asked, ledger: Ledger) -> ReleaseResult:
     check_key_column(arrived.cells, False, arguments["key_column"])
     budgets = asked.budgets([each.name for each in design.hidden])
     batch = send_batch(arrived, design, ledger, arguments["refresh"], seed)
-    findings, matched, terms = audit_ledger(
-        ledger, design, arrived.ids, first.attacks.donors, budgets, seed, asked.device
+    findings, matched, scope = audit_ledger(
+        ledger, design, arrived.ids, first.scope, first.attacks.donors, budgets, seed, asked.device
     )
-    scope = replace(first.scope, proved=terms.proved, beside=terms.beside)
     n, warned = len(arrived.ids), (*arrived.warnings, *batch.warnings())
     data = Dataset(Inputs("table", arrived.cells), (), (), (), None, None, np.arange(n), n)
     return ReleaseResult(

@@ -167,7 +167,7 @@ def send_batch(arrived: Arrived, design: Design, ledger: Ledger, refresh: bool, 
         batch = _make_rows(
             arrived, rows, is_new[rows], earlier, reference, design, ledger, batch, rng
         )
-        batch = _with_mix(batch, arrived, is_new, reference, rng)
+        batch = _with_mix(batch, design, arrived, is_new, reference, rng)
     return replace(batch, number=ledger.n_batches, people_in_ledger=ledger.n_people)
 
 
@@ -345,23 +345,35 @@ def _distance(real: Cells, drawn: Cells) -> float:
 
 def _with_mix(
     batch: Batch,
+    design: Design,
     arrived: Arrived,
     is_new: np.ndarray,
     reference: pd.DataFrame,
     rng: np.random.Generator,
 ) -> Batch:
-    """It is the advantage of someone who is told the mix, and that a person belongs to it."""
+    """It is the advantage of someone who is told the mix, and that a person belongs to it.
+
+    New people who differ in their blank labels or their number of rows are told apart as well.
+    """
     if not batch.new:
         return batch
-    own = arrived.hidden[is_new & (arrived.positions == 0)]
-    codes = pd.factorize(np.append(own, reference.hidden[reference.position == 0]))[0]
-    new, before = (
-        np.bincount(each, minlength=codes.max() + 1) / len(each)
-        for each in np.split(codes, [len(own)])
+    kept = (arrived.columns[j].filled().codes for j in design.generator.schema.request.kept)
+    kinds = Histories(arrived.people, arrived.positions).sequences(combinations(is_new, *kept))
+    firsts = is_new & (arrived.positions == 0)
+    kinds, own = combinations(kinds[arrived.people[firsts]]), arrived.hidden[firsts]
+    codes, classes = pd.factorize(np.append(own, reference.hidden[reference.position == 0]))
+    before = np.bincount(codes[len(own) :], minlength=len(classes)) / (len(codes) - len(own))
+    counts = np.zeros((kinds.max() + 1, len(classes)), dtype=np.int64)
+    np.add.at(counts, (kinds, codes[: len(own)]), 1)
+    sizes = counts.sum(1)
+
+    def difference(counts: np.ndarray) -> float:
+        return float(np.abs(counts - np.outer(sizes, before)).sum() / len(own) / 2)
+
+    by_luck = [difference(rng.multinomial(sizes, before)) for _ in range(400)]
+    return replace(
+        batch, mix_difference=difference(counts), mix_luck=float(np.quantile(by_luck, 0.95))
     )
-    by_luck = np.abs(rng.multinomial(len(own), before, 400) / len(own) - before).sum(1) / 2
-    difference = float(np.abs(new - before).sum() / 2)
-    return replace(batch, mix_difference=difference, mix_luck=float(np.quantile(by_luck, 0.95)))
 
 
 def released_from(

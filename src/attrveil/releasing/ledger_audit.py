@@ -24,6 +24,7 @@ from attrveil.releasing.linkage import LinkageAttack
 from attrveil.releasing.procedure import Task, Terms, judge
 from attrveil.releasing.row_attacks import MatchedRowAttack
 from attrveil.releasing.schema import PoolNotes
+from attrveil.releasing.scope import Scope
 from attrveil.releasing.table_rows import TableRows
 from attrveil.releasing.task import Labels
 
@@ -36,12 +37,16 @@ def audit_ledger(
     ledger: Ledger,
     design: Design,
     ids: np.ndarray,
+    scope: Scope,
     linkage: LinkageAttack,
     budgets: Mapping[str, float],
     seed: int,
     device: torch.device,
-) -> tuple[Findings, list[MatchedRowAttack], Terms]:
-    """On the people of this run, the refreshed ones, and a sample of the others."""
+) -> tuple[Findings, list[MatchedRowAttack], Scope]:
+    """On the people of this run, the refreshed ones, and a sample of the others.
+
+    The `scope` of the first release comes back widened by what later batches show as well.
+    """
     rng = child_rng(seed, "ledger audit")
     people = [
         *rng.permutation(pd.unique(ids))[:_ATTACKED_LINES],
@@ -89,7 +94,18 @@ def audit_ledger(
         beside = np.column_stack([newest.version, moves, np.abs(moves)])
     alone = _among_refreshed(task, beside, is_refreshed)
     findings, attacks = judge(task, rows.items, beside[sample.rows], linkage, False, alone)
-    return findings, attacks, terms
+    request = design.generator.schema.request
+    kept = (columns[j] for j in request.kept if j not in request.known)
+    blanks = (each.name for each in kept if each.blanks()[each.codes].any())
+    scope = replace(
+        scope,
+        proved=terms.proved,
+        beside=terms.beside,
+        blanks=tuple(dict.fromkeys([*scope.blanks, *blanks])),
+        sizes_differ=scope.sizes_differ or bool(np.ptp(np.bincount(groups))),
+        in_batches=ledger.n_batches > 1,
+    )
+    return findings, attacks, scope
 
 
 def _among_refreshed(task: Task, moves: np.ndarray, is_refreshed: np.ndarray) -> list[Gain]:

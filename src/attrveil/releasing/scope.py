@@ -71,13 +71,15 @@ class Scope:
     rare_in_pool: dict[str, int]  # how many rare words of a column the user's own pool holds
     whole_people: bool  # if so, the proof covers all of a person's rows together
     sizes_differ: bool  # whether the number of a person's rows, which stays, tells people apart
+    in_batches: bool = False  # whether people came in several batches, which the recipient sees
 
     @property
     def given(self) -> list[str]:
         """All that a released row shares with its person, in words."""
         known = [f"the bin of {n}" if n in self.binned_known else n for n in self.known]
         known += [f"whether {name} is blank" for name in self.blanks]
-        return known + ["the number of a person's rows"] * self.sizes_differ
+        known += ["the number of a person's rows"] * self.sizes_differ
+        return known + ["a person's batch"] * self.in_batches
 
     def warnings(self) -> list[str]:
         found = []

@@ -135,6 +135,11 @@ def _answer(result: Json) -> tuple[Tone, str]:
             f"Only if the recipient cannot find out anyone's true {' or '.join(columns)}. "
             f"Whoever can learns more about {hidden} from this file than the budget allows."
         )
+    if _is_lopsided(result):
+        return "qualified", (
+            f"Only if the recipient cannot guess what sets the new people apart: their mix of "
+            f"{hidden} is unlike the others'."
+        )
     beyond = f" beyond what {given} reveals" if (given := _given(result)) else ""
     tone: Tone = "qualified" if _qualifications(result) else verdict
     if verdict == "met":
@@ -193,6 +198,7 @@ def _qualifications(result: Json) -> list[str]:
         for each in result["scope"]["hidden"]
         if (each["known_alone"] or 0) > result["budgets"][each["name"]] + each["luck"]
     ]
+    found += _belonging(result) * _is_lopsided(result)
     if risks := _shown_risks(result):
         found.append(
             f"The answer is about {listed(result['budgets'])} only. Being in your table raises a "
@@ -210,6 +216,7 @@ def _given(result: Json) -> str:
     given = [f"the bin of {name}" if name in binned else name for name in scope["known"]]
     given += [f"whether {name} is blank" for name in scope.get("blanks", ())]
     given += ["the number of a person's rows"] * scope.get("sizes_differ", False)
+    given += ["a person's batch"] * scope.get("in_batches", False)
     return listed(given) if given else ""
 
 
@@ -344,18 +351,23 @@ def _cost_of_batch(result: Json) -> list[str]:
     return found
 
 
+def _is_lopsided(result: Json) -> bool:
+    batch = result.get("batch") or {}
+    least = min(result["budgets"].values())
+    return (batch.get("mix_difference") or 0) > max(batch.get("mix_luck") or 0, least)
+
+
 def _belonging(result: Json) -> list[str]:
     batch, hidden = result.get("batch") or {}, listed(result["budgets"])
     if (difference := batch.get("mix_difference")) is None:
         return []
+    seen = " and whose label is blank" * bool(result["scope"]["blanks"])
+    opening = f"The recipient sees who is new{seen}. Those people's mix of {hidden} differs"
     if difference <= batch["mix_luck"]:
-        return [
-            f"The recipient sees who is new. The new people's mix of {hidden} differs from the "
-            "others' by no more than luck explains."
-        ]
+        return [f"{opening} from the others' by no more than luck explains."]
     return [
-        f"The recipient sees who is new, and the new people's mix of {hidden} differs from the "
-        f"others' by {difference:.0%}. Whoever learns that mix elsewhere gains as much."
+        f"{opening} from the others' by {difference:.0%}. Whoever learns that mix elsewhere gains "
+        "as much."
     ]
 
 
@@ -391,7 +403,8 @@ def _cost_of_known(result: Json) -> list[str]:
 
 
 def _attacker(result: Json) -> tuple[str, ...]:
-    attacks, trial, found = result["attacks"], result.get("trial"), _belonging(result)
+    attacks, trial = result["attacks"], result.get("trial")
+    found = [] if _is_lopsided(result) and passes(result["verdict"]) else _belonging(result)
     donors, hidden = attacks["donors"], listed(result["budgets"])
     if searches := donors["searches"]:
         opening = f"Of {len(searches)} ways to look a person up in the file by their true values,"
@@ -458,6 +471,11 @@ def _next_steps(result: Json) -> tuple[str, ...]:
     if result.get("batch"):
         send = (
             "this file, keep the keys and the ledger private, and use that ledger for every batch."
+        )
+    if _is_lopsided(result):
+        return (
+            "If the recipient could guess that mix, keep the file back until others have joined "
+            f"these people. Otherwise send {send}",
         )
     if (columns := conditions(result)) and _is_later(result):
         return (
