@@ -61,6 +61,11 @@ def stand_ins(tmp_path_factory, people):
     rows = people.drop(columns="split").assign(name="x", customer_id=range(len(people)))
     for name in ("people.csv", "new.csv", "recent.csv"):
         rows.to_csv(folder / name, index=False)
+    others = attrveil.adult().sample(3000, random_state=1).drop(columns=["split", "sex"])
+    is_known = others.isin({name: rows[name].tolist() for name in others}) | others.isna()
+    others[is_known[list(others.select_dtypes(exclude="number"))].all(axis=1)].to_csv(
+        folder / "pool.csv", index=False
+    )
     customers = rows.drop(columns="name")
     customers[:1000].to_csv(folder / "january.csv", index=False)
     to_score = customers.assign(income=customers.income[:1000])

@@ -23,7 +23,7 @@ from attrveil.report.recipient import NEXT_TO_NOTHING
 _LITTLE_UTILITY = 0.5
 _LUCK = 0.05  # a gain that luck gives more often, over all attacks of its kind, is shown as none
 _NOTABLE_RISK = 0.01
-_MOST_WORDS = 520
+_MOST_WORDS = 520  # beside the measures and the assumption, which are never folded
 _SHOWN_RULES = 6
 _RISKS = {
     "singling out": "A description taken from the file fits one person and nobody else",
@@ -491,7 +491,7 @@ def _next_steps(result: Json) -> tuple[str, ...]:
 
 
 def _mending_command(result: Json) -> str:
-    """The same run, with the columns that would undo it declared as known."""
+    """The same run, with the columns that would undo it declared as known, or dropped."""
     if (
         not (columns := conditions(result))
         or _poorly_kept(result, NEXT_TO_NOTHING)
@@ -499,7 +499,10 @@ def _mending_command(result: Json) -> str:
     ):
         return ""
     run = result["run"]
-    arguments = run["arguments"] | {"known": [*run["arguments"].get("known", ()), *columns]}
+    arguments = dict(run["arguments"])
+    for name in columns:  # the user's own pool is not drawn for fine known values
+        role = "drop" if "pool" in arguments and name not in arguments.get("keep", ()) else "known"
+        arguments[role] = [*arguments.get(role, ()), name]
     arguments |= {"ledger": "mended-ledger"} if "ledger" in arguments else {}
     words = ["attrveil", "release", "DATA" if run["data"].endswith(" in memory") else run["data"]]
     for name, value in arguments.items():
