@@ -10,11 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from release_steps import panel, payroll
 
 import attrveil
 from attrveil import InputError
+from attrveil.core.dataset import Attribute
 from attrveil.releasing import later_batch
+from attrveil.releasing.attackers import sample_people, sampling_error
 from attrveil.releasing.first_batch import Design
 from attrveil.releasing.ledger import open_ledger
 
@@ -231,3 +234,16 @@ def test_without_a_ledger_a_second_release_of_the_same_rows_is_warned_of(tmp_pat
         result = attrveil.release(table, hide="sex", out=tmp_path / name)
         warned.append(any("released before" in each for each in result.warnings))
     assert warned == [False, True]
+
+
+@pytest.mark.parametrize("leak", [0.0, 0.1])
+def test_a_few_changed_rows_are_measured_closely_and_a_planted_leak_is_covered(leak):
+    rng = np.random.default_rng(0)
+    sex = Attribute("sex", rng.integers(2, size=2400), ("F", "M"))
+    is_changed = rng.random(2400) < np.where(sex.codes == 1, 0.03 + leak, 0.03)
+    proved = np.column_stack([rng.normal(size=(2400, 2)), np.zeros(2400)]).astype(np.float32)
+    actual = np.where(is_changed[:, None], rng.normal([0, 0, 9], size=(2400, 3)), proved)
+    sample = sample_people([sex], None, 0, torch.device("cpu"))
+    gain = sample.gain_over_proved(sex, proved, actual.astype(np.float32))
+    assert gain.high - gain.low < 1.4 * sampling_error(sex.take(sample.split.test))
+    assert gain.high >= leak and (gain.high < 0.05 or leak)

@@ -10,7 +10,7 @@ import torch
 from scipy.special import ndtr
 
 from attrveil.auditing.measures import Best, best_attacker
-from attrveil.auditing.panel import Predictions, train_panel
+from attrveil.auditing.panel import ATTACKERS, Predictions, train_panel
 from attrveil.auditing.problem import Problem, overall
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score, row_shares
@@ -88,6 +88,28 @@ class AttackedPeople:
         )
         test = self._held_out(problem, self.split.test)
         return compare(hidden.name, knows, alone.guesses, together.guesses, test)
+
+    def gain_over_proved(
+        self, hidden: Attribute, proved: np.ndarray, actual: np.ndarray
+    ) -> Estimate:
+        """The advantage on the `actual` values, where most people's are the `proved` ones.
+
+        On those, any attacker's expected gain is 0, so what it scores there is luck. Taking that
+        off leaves the error of the few people whose values differ: it is a control variate.
+        """
+        n, problem = len(actual), overall(hidden.take(self.rows))
+        parts = (*self.parts[:2], np.append(self.split.test, n + self.split.test))
+        twice = problem.take(np.tile(np.arange(n), 2))
+        found = self.predict(np.vstack([actual, proved]), twice, ATTACKERS, parts)
+        test = self._held_out(problem, self.split.test)
+        gains = [
+            compare(
+                hidden.name, "", guesses[len(test.rows) :], guesses[: len(test.rows)], test
+            ).gain
+            for each in found.test.values()
+            for guesses in (each.argmax(1), each.argmin(1))  # it may be reliably wrong
+        ]
+        return max(gains, key=lambda each: each.high)
 
     def _best(self, values: np.ndarray, problem: Problem, members: Sequence[str]) -> Best:
         validation, test = (self._held_out(problem, each) for each in self.parts[1:])

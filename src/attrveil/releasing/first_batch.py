@@ -112,7 +112,7 @@ def row_digests(columns: Sequence[Column], hidden: Sequence[np.ndarray]) -> np.n
     cells = []
     for column in columns:
         blank = column.blanks()[len(column.amounts) :]
-        words = of_texts(["" if b else e for e, b in zip(column.words, blank, strict=True)])
+        words = of_texts(np.where(blank, "", list(map(category_key, column.words))).tolist())
         cells.append(
             np.append((column.amounts + 0.0).astype("<f8").view("<i8"), words)[column.codes]
         )

@@ -85,15 +85,22 @@ def audit_ledger(
     rows = TableRows(columns, every_version[newest.index], labels, (), seed, PoolNotes(""))
     terms = Terms((EARLIER_ROWS,) * bool(is_refreshed.any()))
     task = Task(rows, labels, (), sample, "overall", budgets, (), False, (), terms)
-    beside = np.empty((len(groups), 0), dtype=np.float32)
+    beside, without_luck = np.empty((len(groups), 0), dtype=np.float32), {}
     if not terms.proved:
         features, is_old = rows.features(every_version), ~lines.index.isin(newest.index)
         before = pd.DataFrame(features[is_old]).groupby(lines.person[is_old].to_numpy()).mean()
         before = before.reindex(newest.person).to_numpy(np.float32)
         moves = np.nan_to_num(features[newest.index] - before)
         beside = np.column_stack([newest.version, moves, np.abs(moves)])
+        if not design.whole_people:  # whose first rows may be fewer than their newest
+            oldest = lines.reset_index().groupby("person")["index"].first()[newest.person]
+            proved = np.hstack([features[oldest], 0 * beside])[sample.rows]
+            actual = np.hstack([features[newest.index], beside])[sample.rows]
+            without_luck = {e.name: sample.gain_over_proved(e, proved, actual) for e in labels.hide}
     alone = _among_refreshed(task, beside, is_refreshed)
-    findings, attacks = judge(task, rows.items, beside[sample.rows], linkage, False, alone)
+    findings, attacks = judge(
+        task, rows.items, beside[sample.rows], linkage, False, alone, without_luck
+    )
     request = design.generator.schema.request
     kept = (columns[j] for j in request.kept if j not in request.known)
     blanks = (each.name for each in kept if each.blanks()[each.codes].any())

@@ -27,11 +27,11 @@ from attrveil.report.commands.release import reason
 FALSE_ALARMS = 0.01  # the chance that luck alone overrules a proof, over all attacks together
 _SUSPICION = 0.1
 _BEYOND_CHANCE = f"Luck gives as much in under 1 release of {1 / FALSE_ALARMS:.0f}."
-_TOO_ALIKE = "The pool is too like the true rows."
+_TOO_ALIKE = "The released rows are too like the true ones."
 
 ASSUMPTIONS = (
-    "The recipient is shown one released row of a person, and knows no true value of theirs "
-    "beyond the columns declared as known.",
+    "The recipient is shown one released row of a person, or all of them if people are released "
+    "whole, and knows no true value of theirs beyond the columns declared as known.",
     "The advantage is an expectation over the secret permutation. On the one file released, "
     "luck remains.",
     "These rows are released once, and the keys stay private.",
@@ -158,8 +158,12 @@ def judge(
     linkage: LinkageAttack,
     has_inputs: bool = True,
     on_some: Sequence[Gain] = (),
+    without_luck: Mapping[str, Estimate] | None = None,
 ) -> tuple[Findings, list[MatchedRowAttack]]:
-    """Attack each person's `released` row. Gains `on_some` people count if surely over budget."""
+    """Attack each person's `released` row. Gains `on_some` people count if surely over budget.
+
+    A gain `without_luck` is a closer measure of that attack's, unless the attack is surely over.
+    """
     labels, sample = task.labels, task.sample
     reasons: list[str] = []
     # Several hidden attributes are also attacked as their combination.
@@ -167,6 +171,8 @@ def judge(
 
     def claims(found: HiddenFinding, attack: MatchedRowAttack) -> list[Claim]:
         budget = budget_for(found.name, task.budgets) or 0.0
+        if without_luck and found.name in without_luck and attack.gain.low <= budget:
+            attack = replace(attack, gain=without_luck[found.name])
         held = release_claims(found, attack, linkage, task.terms, budget, len(released), n_hidden)
         held += [
             Claim(each.knows, each.gain, None, ("That is among those people alone.",))

@@ -87,7 +87,7 @@ class Scope:
             counts = ", ".join(f"{count:,} of '{name}'" for name, count in self.merged.items())
             found.append(
                 f"Values that fewer than {MIN_PEOPLE} people share were merged: {counts}. Words "
-                f"become {OTHER} together. Amounts, and very few words, give way to common values."
+                f"become {OTHER} if there are enough of them, and the rest become common values."
             )
         found += [
             f"In your table {listed(each)} go together, but many released rows break that, because "

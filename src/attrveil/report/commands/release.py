@@ -47,12 +47,12 @@ def decide(result: Json) -> Decision:
     held = "every file from this ledger" if result.get("batch") else "this one file"
     return Decision(
         assumption=(
-            f"We assume that the recipient has {held}, can tell whose row is whose, and "
-            f"knows no true value of anyone in it{beyond}."
+            f"We assume that the recipient has {held} and knows no true value of anyone in "
+            f"it{beyond}. They may have been told whose row is whose."
         ),
         tone=tone,
         headline=headline,
-        reasons=(*result["reasons"], *_qualifications(result)),
+        reasons=(*result["reasons"], *_copies(result, True), *_qualifications(result)),
         budget=_budget(result),
         recipient=_recipient(result),
         attacker=_attacker(result),
@@ -133,7 +133,7 @@ def _answer(result: Json) -> tuple[Tone, str]:
     if columns := conditions(result):
         return "qualified", (
             f"Only if the recipient cannot find out anyone's true {' or '.join(columns)}. "
-            f"Whoever can learns more about {hidden} from this file than the budget allows."
+            f"Anyone who knows it learns more about {hidden} from this file than the budget allows."
         )
     if _is_lopsided(result):
         return "qualified", (
@@ -199,6 +199,13 @@ def _qualifications(result: Json) -> list[str]:
         if (each["known_alone"] or 0) > result["budgets"][each["name"]] + each["luck"]
     ]
     found += _belonging(result) * _is_lopsided(result)
+    found += [
+        f"With so few people, our tests could miss a gain of up to "
+        f"{min(each['least_shown_gain'], 1):.2f} on {each['name']} by a recipient who does know "
+        "true values."
+        for each in result["scope"]["hidden"]
+        if each.get("least_shown_gain", 0) > 2 * result["budgets"][each["name"]]
+    ][:1]
     if risks := _shown_risks(result):
         found.append(
             f"The answer is about {listed(result['budgets'])} only. Being in your table raises a "
@@ -229,9 +236,7 @@ def _budget(result: Json) -> tuple[str, ...]:
     ]
     if result["certificate"]:
         luck = max(each["luck"] for each in scope["hidden"])
-        found.append(
-            f"The proof gives 0. Like a run of coin tosses, one file can be {luck:.2f} off."
-        )
+        found.append(f"The proved advantage is 0. By chance, one file can reach {luck:.2f}.")
     elif not scope["proved"]:
         found.append(f"The proof does not cover {listed(scope['beside'])}, so attacks must decide.")
     return tuple(found)
@@ -284,13 +289,18 @@ def _risk_measures(result: Json) -> list[Measure]:
         rates = f"{each['in_pool']:.1%} of the time; for people left out, {each['left_out']:.1%}"
         added = "raised" if each in shown else "not raised"
         meaning = f"{_RISKS[each['name']]} {rates}"
+        meaning += ", a gap that luck explains" * (
+            each["excess"]["low"] <= 0 < each["excess"]["value"]
+        )
         found.append(Measure("attacker", each["name"].capitalize(), added, meaning))
     return found
 
 
 def _recipient(result: Json) -> tuple[str, ...]:
     order = "in your order" if "the row order" in result["scope"]["beside"] else "shuffled"
-    table, rows = result["table"], f"{result['run']['rows']:,} made-up"
+    is_own = result["attacks"]["donors"]["pool"] == "own"
+    table, rows = result["table"], f"{result['run']['rows']:,}{' made-up' * (not is_own)}"
+    order = f"from your pool, {order}" if is_own else order
     if not table:
         return (f"{rows} vectors, {order}, in the same space as yours.", *_cost_of_known(result))
     if _is_later(result):
@@ -321,7 +331,8 @@ def _recipient(result: Json) -> tuple[str, ...]:
     for kept in result["utility"]:
         changed = sum(each["changed"] for each in table["columns"] if each["name"] == kept["name"])
         found.append(
-            f"{changed:,} cells of {kept['name']} changed; `--view beyond-target` changes none."
+            f"{changed:,} cells of {kept['name']} changed. To keep them all, pass "
+            "`--view beyond-target`."
             if changed
             else f"Every cell of {kept['name']} is unchanged."
         )
@@ -377,6 +388,8 @@ def _is_kept(result: Json, rule: Json) -> bool:
 
 def _moved_most(analyses: Json) -> str:
     most = analyses["moved_most"][0]
+    if most["moved"] < 0.01:
+        return f"Of {analyses['count']:,} analyses that were compared, none moved."
     return (
         f"Of {analyses['count']:,} analyses that were compared, {most['what']} moved most: from "
         f"{quantity(most['before'])} to {quantity(most['after'])}, which is "
@@ -407,7 +420,7 @@ def _attacker(result: Json) -> tuple[str, ...]:
     found = [] if _is_lopsided(result) and passes(result["verdict"]) else _belonging(result)
     donors, hidden = attacks["donors"], listed(result["budgets"])
     if searches := donors["searches"]:
-        opening = f"Of {len(searches)} ways to look a person up in the file by their true values,"
+        opening = f"Of {len(searches)} ways to find a person's row by their true values,"
         shown = [each for each in searches if not _is_luck(result, each, len(searches))]
         found += [
             f"{opening} the best, by {each['knows']}, adds an advantage of "
@@ -425,19 +438,26 @@ def _attacker(result: Json) -> tuple[str, ...]:
             "Singling out, linkability and inference are not measured: nobody could be left out of "
             f"this table for comparison, because {cause}."
         )
-    if donors["copied_rows"]:
-        how = "by coincidence" if donors["pool"] == "generated" else "whole"
-        found.append(
-            f"{donors['copied_rows']:,} of the {donors['unique_rows']:,} people with a unique row "
-            f"have it somewhere in the file, {how}."
-        )
+    found += _copies(result, False)
     found += [
-        f"Whoever knows the true {each['knows']} sees whose cell changed, which can expose those "
-        "people, even where the average stays within the budget."
+        f"Whoever knows the true {each['knows']} sees for whom it was changed, and may learn more "
+        f"of those few people's {each['hidden']} than the average shows."
         for each in attacks["known_values"]
         if result["table"] and each["knows"] in result["run"]["arguments"].get("keep", ())
     ][:1]
     return tuple(found)
+
+
+def _copies(result: Json, in_answer: bool) -> list[str]:
+    """Real rows that a user's own pool repeats belong beside the answer."""
+    donors = result["attacks"]["donors"]
+    if not donors["copied_rows"] or in_answer != (donors["pool"] == "own"):
+        return []
+    how = "by coincidence" if donors["pool"] == "generated" else "whole"
+    return [
+        f"{donors['copied_rows']:,} of the {donors['unique_rows']:,} people with a unique row have "
+        f"it somewhere in the file, {how}."
+    ]
 
 
 def _next_steps(result: Json) -> tuple[str, ...]:
@@ -467,11 +487,10 @@ def _next_steps(result: Json) -> tuple[str, ...]:
         return (f"Keep the file back. {mend}",)
     if _poorly_kept(result, NEXT_TO_NOTHING):
         return ("Keep the file back. Name fewer columns in `--known`, or use `attrveil fit`.",)
-    send = "this one file, and keep the keys private. Never send another release of these people."
+    keys = "the keys, which say whose row is whose,"
+    send = f"this one file, keep {keys} private, and send no other release of these people."
     if result.get("batch"):
-        send = (
-            "this file, keep the keys and the ledger private, and use that ledger for every batch."
-        )
+        send = f"this file, keep {keys} and the ledger private, and use it for every batch."
     if _is_lopsided(result):
         return (
             "If the recipient could guess that mix, keep the file back until others have joined "
@@ -480,12 +499,12 @@ def _next_steps(result: Json) -> tuple[str, ...]:
     if (columns := conditions(result)) and _is_later(result):
         return (
             f"If the recipient cannot find out {' or '.join(columns)}, send {send} "
-            "If they can, send no more.",
+            "Otherwise send no more.",
         )
     if columns:
         return (
-            f"If the recipient cannot find out {' or '.join(columns)}, send {send} If they can, "
-            "delete it and run this instead:",
+            f"If the recipient cannot find out {' or '.join(columns)}, send {send} Otherwise "
+            "do not send it, and make another with this command:",
         )
     return (f"Send {send}",)
 
@@ -522,15 +541,20 @@ def _flag_values(name: str, value: object) -> list[str]:
 
 
 def _attacker_gauges(result: Json) -> list[Gauge]:
+    """Of the attack that gained most, whichever kind it is."""
     before = {each["name"]: each["baseline_advantage"] for each in result[result["view"]]["hidden"]}
-    gauges, attacks = [], result["attacks"]["stand_ins"]
-    for each in attacks:
-        hidden, raw = each["hidden"], (before[each["hidden"]] or {}).get("value")
-        gain = 0.0 if _is_luck(result, each, len(attacks)) else each["gain"]["value"]
+    gauges, shown = [], [each for each in attack_rows(result) if not each.is_luck]
+    for hidden in (each["hidden"] for each in result["attacks"]["stand_ins"]):
+        raw, own = (before[hidden] or {}).get("value"), (e for e in shown if e.hidden == hidden)
+        worst = max(own, key=lambda each: each.gain["value"], default=None)
+        gain, label = 0.0, f"advantage on {hidden}, beyond luck"
+        if worst:
+            who = worst.who[0].lower() + worst.who[1:]
+            gain, label = worst.gain["value"], f"advantage on {hidden}, for one who {who}"
         gauges.append(
             Gauge(
                 "attacker",
-                f"advantage on {hidden} from a person's row" + ", beyond luck" * (not gain),
+                label,
                 f"{gain:.2f}" if gain else "No",
                 gain,
                 None if raw is None else f"{raw:z.2f}",
