@@ -68,11 +68,25 @@ def test_labels_are_matched_by_name_and_not_by_number(model):
         model.from_features(x, [ages, Attribute("sex", np.array([0, 1]), ("M", "X"))])
 
 
-def test_the_graph_reads_and_refuses_the_same_rows(model, rows, tmp_path):
+def with_lenient_gathers(path):
+    """The graph as CUDA is reported to run it: past the end of a table, Gather finds zeros."""
+    import onnx
+
+    proto = onnx.load(path)
+    tables = {node.input[0] for node in proto.graph.node if node.op_type == "Gather"}
+    for each in (each for each in proto.graph.initializer if each.name in tables):
+        table = onnx.numpy_helper.to_array(each)
+        padded = np.concatenate([table, np.zeros_like(table)])
+        each.CopyFrom(onnx.numpy_helper.from_array(padded, each.name))
+    return proto.SerializeToString()
+
+
+@pytest.mark.parametrize("runtime", [str, with_lenient_gathers])
+def test_the_graph_reads_and_refuses_the_same_rows(model, rows, tmp_path, runtime):
     import onnxruntime
 
     model.export_onnx(tmp_path / "m.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(runtime(tmp_path / "m.onnx"))
     feeds = {name: rows[name].to_numpy(np.float64) for name in ("hours", "years", "age")}
     feeds |= {"role": rows.role.to_numpy(object), "sex": rows.Sex.to_numpy(object)}
     np.testing.assert_allclose(session.run(None, feeds)[0], model.transform(rows), atol=1e-6)

@@ -288,7 +288,10 @@ def add_labels(graph: Graph, known: KnownLabels, x: str) -> str:
 
 
 def _one_hot(graph: Graph, column: KnownColumn) -> str:
-    """ONNX cannot raise an error, but an index out of range is one. An unknown class gets that."""
+    """ONNX cannot raise an error, so an unknown class asks for a shape that does not fit.
+
+    An index out of range would not do: on CUDA, Gather is reported to answer it with zeros.
+    """
     cells, n_classes = column.name, len(column.classes)
 
     def index(code: int) -> str:
@@ -311,8 +314,11 @@ def _one_hot(graph: Graph, column: KnownColumn) -> str:
         ]
     for applies, code in rules:
         codes = graph.op("Where", applies, index(code), codes)
+    marks = graph.op("Gather", graph.constant(np.eye(n_classes + 1, n_classes), np.float32), codes)
+    unknown = graph.op("ReduceSum", graph.cast(graph.op("Equal", codes, index(MISSING)), np.int64))
+    shape = graph.op("Add", graph.op("Shape", marks), unknown)
     name = f"every row needs a known class of '{column.name}'"  # the error shows it
-    return graph.op("Gather", graph.constant(np.eye(n_classes), np.float32), codes, name=name)
+    return graph.op("Reshape", marks, shape, name=name)
 
 
 def label_probes(
