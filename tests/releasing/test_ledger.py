@@ -9,6 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 import torch
 from release_steps import panel, payroll
@@ -18,7 +21,7 @@ from attrveil import InputError
 from attrveil.core.dataset import Attribute
 from attrveil.releasing import later_batch
 from attrveil.releasing.attackers import sample_people, sampling_error
-from attrveil.releasing.first_batch import Design
+from attrveil.releasing.first_batch import Design, person_ids
 from attrveil.releasing.ledger import open_ledger
 
 ROLES = {"hide": "sex", "keep": "outcome", "id": "customer", "key_column": "ticket"}
@@ -72,8 +75,8 @@ def test_old_people_get_their_rows_and_tickets_again_and_new_ones_get_new(folder
     assert np.allclose(fresh.pay.astype(float), fresh.salary.astype(int) / 12, atol=0.006, rtol=0)
     assert np.corrcoef(fresh.age.astype(int), new.age)[0, 1] > 0.6
     assert abs(np.corrcoef(fresh.dept.isin(["yard", "fleet"]), new.sex == "M")[0, 1]) < 0.28
-    assert "200 people are new, 70 are unchanged" in result.to_html()
-    assert any("30 people changed" in each for each in result.warnings)
+    assert "200 new, 70 unchanged" in result.to_html()
+    assert any("30 person(s) changed" in each for each in result.warnings)
     before = (folder / "next.csv").read_bytes()
     assert send(folder, pd.concat([old, new])).batch.new == 0
     assert (folder / "next.csv").read_bytes() == before
@@ -118,14 +121,82 @@ def test_drift_and_a_lopsided_batch_are_noticed(folder):
     with open_ledger(folder / "ledger") as ledger:
         batch = arrive(folder, new, ledger)[0]
     assert batch.drifted[0] == "age"
-    assert batch.mix_difference > 0.4 > 0.1 > batch.mix_luck
+    assert batch.mix.difference > 0.4 > 0.15 > batch.mix.luck
+
+
+def test_who_is_in_a_file_is_judged_in_every_run_that_holds_them(folder):
+    def is_lopsided(table):
+        with open_ledger(folder / "ledger") as ledger:
+            mix = arrive(folder, table, ledger)[0].mix
+            ledger.commit()
+        return mix is not None and mix.difference > mix.luck
+
+    old, women = customers(N), customers(400, seed=1).query("sex == 'F'")
+    assert not is_lopsided(old[:300])
+    assert is_lopsided(old.query("sex == 'F'"))
+    assert is_lopsided(old.drop(old.query("sex == 'F'").index[:25]))
+    assert [is_lopsided(pd.concat([old, women])) for _ in range(2)] == [True, True]
+    assert is_lopsided(pd.concat([old, women, customers(20, seed=2)]))
+
+
+def test_an_inconclusive_refresh_is_not_recorded(folder):
+    table = customers(N)
+    table.loc[:39, "hours"] += 5
+    assert send(folder, table, refresh=True, max_advantage=0.5).verdict == "inconclusive"
+    assert not (folder / "next.csv").exists()
+    assert send(folder, table, max_advantage=0.5).verdict == "certified"
+    assert (folder / "next.csv").read_bytes() == (folder / "first.csv").read_bytes()
+
+
+def test_an_id_is_the_same_after_a_spreadsheet_has_had_it():
+    ids = [person_ids(pd.Series(e), False) for e in (["007", "0", "0A"], ["7.0", "00", " 0a"])]
+    assert ids[0].tolist() == ids[1].tolist() == ["7", "0", "0a"]
+
+
+def test_an_id_of_rows_is_refused_where_people_repeat(tmp_path):
+    table = panel(100).assign(visit=lambda rows: [f"V{each}" for each in rows.index])
+    with pytest.raises(InputError, match="both --group and --id"):
+        attrveil.release(table, hide="sex", id="visit", ledger=tmp_path / "ledger")
+
+
+def test_typed_columns_come_back_from_the_ledger_as_they_were(tmp_path):
+    def typed(n, seed):
+        table = pa.table(customers(n, seed).astype({"dept": "category"}))
+        seen = pd.to_datetime(table["joined"], dayfirst=True)
+        added = {
+            "cost": table["pay"].cast(pa.decimal128(9, 2), safe=False),
+            "day": pa.array(seen.date),
+            "seen": pa.array(seen.tz_localize("Europe/Paris")),
+            "stay": pc.multiply(table["hours"], 3600).cast(pa.duration("s")),
+        }
+        return pa.table(table.to_pydict() | {"dept": table["dept"]} | added)
+
+    options = ROLES | {"ledger": tmp_path / "ledger", "max_advantage": 0.9, "repeats": "people"}
+    tables = [typed(70, 0), typed(70, 0), pa.concat_tables([typed(70, 0), typed(30, 1)])]
+    for turn, table in enumerate(tables):
+        pq.write_table(table, tmp_path / "in.parquet")
+        attrveil.release(tmp_path / "in.parquet", out=tmp_path / f"{turn}.parquet", **options)
+    first, again, more = (pq.read_table(tmp_path / f"{turn}.parquet") for turn in range(3))
+    assert first.equals(again) and first.schema.equals(more.schema)
+    assert all(row in more.to_pylist() for row in first.to_pylist())
+
+
+def test_known_amounts_keep_the_first_table_s_spelling(tmp_path):
+    options = {"known": "rate", "max_advantage": 0.9}
+    first, later = (
+        customers(70, seed).assign(rate=np.resize(rates, 70))
+        for seed, rates in enumerate((["1,5", "2,25"], ["1.5", "3.0625"]))
+    )
+    send(tmp_path, first, "first", **options)
+    send(tmp_path, later, decimal=".", **options)
+    assert own_rows(tmp_path, "next").rate.tolist() == ["1,5", "3,0625"] * 35
 
 
 def test_blank_labels_that_follow_the_secret_make_a_later_answer_conditional(folder):
     new = customers(200, seed=1).assign(outcome=lambda t: t.outcome.mask(t.sex == "F"))
     result = send(folder, new, max_advantage=0.3)
-    assert result.against.endswith("beyond whether outcome is blank, a person's batch")
-    assert result.batch.mix_difference > 0.4
+    assert result.against.endswith("beyond whether outcome is blank, who is in each file")
+    assert result.batch.mix.difference > 0.4
     assert "Only if the recipient cannot" in result.to_html()
 
 
@@ -163,8 +234,13 @@ def test_whole_people_follow_in_later_batches_and_their_new_rows_need_a_refresh(
     assert (second.wave == second.groupby("person").cumcount() + 1).all()
     longer = table[table.person == table.groupby("person").size().idxmin()]
     longer = pd.concat([longer, longer[-1:].assign(wave=3, seen=pd.Timestamp("2025-01-01"))])
-    with pytest.raises(InputError, match=r"1 people have more rows.*--refresh"):
+    with pytest.raises(InputError, match=r"1 person.s. have rows beyond.*--refresh"):
         attrveil.release(longer, **roles)
+    with pytest.raises(InputError, match="have rows beyond"):
+        attrveil.release(longer[-1:], **roles)
+    shorter = table[(table.sex == "M") | (table.wave == 1)]
+    assert "fewer rows" in attrveil.release(shorter, **roles).batch.mix.people
+    attrveil.release(panel(1300, seed=2), **roles)  # enough people for the attackers
     third = attrveil.release(longer, refresh=True, **roles).released
     assert third.wave.tolist() == [1, 2, 3]
     assert len(third.merge(first.released, on=["ticket", "person"])) == 2
@@ -179,6 +255,8 @@ def test_whole_people_follow_in_later_batches_and_their_new_rows_need_a_refresh(
         (lambda t: t.assign(customer=["", *t.customer[1:]]), {}, "blank in 1 row"),
         (lambda t: t, {"hide": "dept"}, "made with --hide sex"),
         (lambda t: t, {"known": "age"}, "made without --known"),
+        (lambda t: t, {"drop": "dept"}, "no batch can --drop"),
+        (lambda t: customers(N)[:40].assign(customer=range(40)), {}, "ids seem to have changed"),
         (lambda t: t, {"id": None}, "needs --id"),
         (lambda t: t, {"keep_order": True}, "cannot be used with"),
     ],

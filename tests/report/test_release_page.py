@@ -40,6 +40,13 @@ def test_a_column_that_would_undo_it_is_in_the_answer_the_gauge_and_a_command(re
     assert (decision.gauges[0].figure, words[words.index(flag) + 1]) == ("0.30", "b")
 
 
+def test_a_binned_column_that_would_undo_it_becomes_known_exactly(release):
+    release["attacks"]["known_values"][0] |= {"knows": "b", "gain": MUCH, "p_value": 0.0}
+    release["run"]["arguments"] |= {"known": ["a", "b"], "bins": {"a": 3, "B": 4}}
+    assert "--known a,b " in decide(release).command
+    assert "--bins a=3 --out" in decide(release).command
+
+
 def test_a_pool_of_the_real_rows_is_refused_in_the_answer_and_in_the_gauge():
     table = payroll(600)
     decision = decide(attrveil.release(table, hide="sex", pool=table).to_dict())

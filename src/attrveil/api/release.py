@@ -89,7 +89,7 @@ class ReleaseResult(Findings, Result):
 
     def _rows(self) -> Released:
         if self._released is None:
-            raise InputError("The budget is exceeded, so the ledger recorded no rows to release.")
+            raise InputError("The budget is not met, so the ledger recorded no rows to release.")
         return self._released
 
     def __repr__(self) -> str:
@@ -125,7 +125,8 @@ def release(
 
     The key comes from the operating system, so no two calls agree, whatever the `seed`. Release
     the same rows only once, or keep a `ledger`. Check `holds`: the files are written whatever the
-    verdict, except that a ledger records and writes nothing that exceeds the budget.
+    verdict, except that a ledger records and writes nothing that exceeds the budget, and no
+    refresh that is not shown to meet it.
     """
     check_file_targets([out, keys], overwrite, {"data": data, "pool": pool, **options})
     check_formats(_path(out), _path(keys), is_array=True)
@@ -154,7 +155,9 @@ def release(
     else:
         with open_ledger(Path(ledger)) as opened:
             result = (_first_release if opened.is_new else _later_release)(asked, opened)
-            if result.verdict == "exceeded":
+            # A refresh ends the proof for good, so it is recorded only if it may be sent.
+            is_refresh = result.batch is not None and result.batch.refreshed
+            if result.verdict == "exceeded" or (is_refresh and not result.holds):
                 return _stated(replace(result, _released=None))
             opened.commit()  # before any file appears, so that none is ever unrecorded
     notes = result._rows().write(_path(out), _path(keys), overwrite)
@@ -218,7 +221,7 @@ def _first_release(asked: _Asked, ledger: Ledger | None) -> ReleaseResult:
             1, ledger.n_people, ledger.n_people, is_first=True, unchanged_cells=table.unchanged
         )
     named = {role: source.origin.find(names) for role, names in roles.items() if names}
-    warned = (*source.warnings, *scope.warnings())
+    warned = (*source.warnings, *scope.warnings(), *(batch.warnings() if batch else ()))
     return ReleaseResult(
         **vars(replace(outcome.findings, warnings=warned, not_covered=not_covered(scope, budgets))),
         against=against(scope),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ from attrveil.releasing.table_rows import TableRows
 from attrveil.releasing.values import Values
 
 _EXAMPLES = 500
+_SPREADSHEET_NUMBER = re.compile(r"^0*(\d+)(?:\.0)?$")  # 007 comes back as 7, or as 7.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +89,8 @@ class Design:
 def person_ids(cells: pd.Series, whole_people: bool) -> np.ndarray:
     """As text that is the same whichever format holds it."""
     places, texts = typed_texts(cells)
-    keys = [each.strip().casefold() for each in texts]
-    ids = np.array([e.removesuffix(".0") if e[:-2].isdigit() else e for e in keys], dtype=object)
-    ids = ids[places]
+    keys = (_SPREADSHEET_NUMBER.sub(r"\1", each.strip().casefold()) for each in texts)
+    ids = np.array(list(keys), dtype=object)[places]
     if blank := int(np.sum(ids == "")):
         raise InputError(f"--id '{cells.name}' is blank in {blank:,} row(s). Give every row an id.")
     if not whole_people and len(repeated := cells[pd.Index(ids).duplicated()]):

@@ -19,6 +19,7 @@ from attrveil.core.sampling import child_rng
 from attrveil.inputs.origin import Origin, open_origin
 from attrveil.io.options import SourceOptions
 from attrveil.releasing.association import combinations
+from attrveil.releasing.attendance import Mix, most_lopsided
 from attrveil.releasing.columns import Cells, Column, column_of_cells, read_column
 from attrveil.releasing.files import Released, own_ids, random_ids
 from attrveil.releasing.first_batch import (
@@ -39,6 +40,7 @@ from attrveil.releasing.task import Labels
 from attrveil.releasing.values import Values, real_or_fake
 
 _REFERENCE_ROWS = 4_000
+_LEAST_RENAMED = 20
 _DRIFT_ROWS, _DRIFTED_AUC = (30, 3_000), 0.65
 
 
@@ -54,17 +56,18 @@ class Batch:
     refreshed: bool = False
     is_first: bool = False
     unchanged_cells: float | None = None  # the share, in the rows that this run made
-    # How far the new people's mix of hidden classes is from the earlier people's, and by luck.
-    mix_difference: float | None = None
-    mix_luck: float | None = None
+    mix: Mix | None = None  # of the set of people that tells the recipient most
     real_or_fake: float | None = None  # the AUC of telling the new rows from the generator's
     drifted: tuple[str, ...] = ()  # the columns that differ most, if the rows have drifted
 
     def warnings(self) -> list[str]:
-        found = []
+        found = [
+            "This run started a new ledger. If any of these people were sent before, keep this "
+            "file back, and name their ledger in --ledger."
+        ] * self.is_first
         if self.changed and not self.refreshed:
             found.append(
-                f"The data of {self.changed:,} people changed, and they got their old rows. "
+                f"{self.changed:,} person(s) changed, and got their old rows. "
                 "--refresh sends new ones, which the proof does not cover."
             )
         if self.drifted:
@@ -109,6 +112,8 @@ def read_batch(
             + f"They also have {listed(extra)}, which --drop can leave out. " * bool(extra)
             + "Every batch needs the same columns."
         )
+    if needed := [each.name for each in design.columns if found[each.name] in dropped]:
+        raise InputError(f"The ledger sends {listed(needed)}, so no batch can --drop it.")
     if (origin.table.grid is not None) != design.is_text:
         before, now = ("a text file or a sheet", "typed, as Parquet is")[
             :: 1 if design.is_text else -1
@@ -150,13 +155,17 @@ def send_batch(arrived: Arrived, design: Design, ledger: Ledger, refresh: bool, 
     # A person who comes with only some of their old rows has not changed.
     is_changed = ~pd.MultiIndex.from_frame(own).isin(pd.MultiIndex.from_frame(earlier[list(own)]))
     sizes = own.person.map(own.person.value_counts())
-    has_more = (sizes > own.person.map(earlier.person.value_counts())).to_numpy()
+    before = own.person.map(earlier.person.value_counts())
+    has_more = (sizes > before).to_numpy()
     is_changed = (np.bincount(arrived.people, is_changed | has_more) > 0)[arrived.people] & ~is_new
+    # Fewer rows, of which some are unknown, are this month's alone and not the old ones.
+    has_more = has_more | (is_changed & (sizes < before).to_numpy())
+    _refuse_renamed(arrived.digests[is_new], ledger)
     if has_more.any() and not refresh:
         raise InputError(
-            f"{len(np.unique(arrived.people[has_more])):,} people have more rows than were sent "
-            "for them. New rows of a known person are outside the proof: pass --refresh to send "
-            "them, or leave those rows out."
+            f"{len(np.unique(arrived.people[has_more])):,} person(s) have rows beyond those that "
+            "were sent. New rows of a known person are outside the proof: pass --refresh to send "
+            "all of their rows anew, or leave those rows out."
         )
     n_new, n_changed = (len(np.unique(arrived.people[each])) for each in (is_new, is_changed))
     n_unchanged = int(arrived.people.max()) + 1 - n_new - n_changed
@@ -167,8 +176,24 @@ def send_batch(arrived: Arrived, design: Design, ledger: Ledger, refresh: bool, 
         batch = _make_rows(
             arrived, rows, is_new[rows], earlier, reference, design, ledger, batch, rng
         )
-        batch = _with_mix(batch, design, arrived, is_new, reference, rng)
-    return replace(batch, number=ledger.n_batches, people_in_ledger=ledger.n_people)
+    sent, totals = ledger.lines_of(pd.unique(arrived.ids)), ledger.people_by_class()
+    written = _written(sent, arrived)
+    kept = [arrived.columns[j] for j in design.generator.schema.request.kept]
+    blank = np.any([np.zeros(len(written)), *(e.blanks()[e.codes] for e in kept)], axis=0)
+    mix = most_lopsided(sent, written.assign(is_blank=blank), totals, child_rng(seed, "mix"))
+    return replace(batch, number=ledger.n_batches, people_in_ledger=sum(totals.values()), mix=mix)
+
+
+def _refuse_renamed(digests: np.ndarray, ledger: Ledger) -> None:
+    """Old people under new ids would get second rows. In a coarse table, rows repeat anyway."""
+    if len(digests) >= _LEAST_RENAMED:
+        stored = ledger.digests()
+        share = np.isin(digests, stored).mean()
+        if share > 0.25 + 2 * pd.Series(stored).duplicated(keep=False).mean():
+            raise InputError(
+                f"{share:.0%} of the rows with a new id equal a row that was sent before, so the "
+                "ids seem to have changed. Give those people the ids that they had."
+            )
 
 
 def latest(lines: pd.DataFrame) -> pd.DataFrame:
@@ -224,7 +249,9 @@ def _make_rows(
     matches = key_for(matching, matching.pool, labels, secret_permutation).match_of_row[:n]
     released = synthetic.take(matches)
     typed = {
-        each.name: own_values_only(arrived.cells[each.name].take(rows[matches]))
+        each.name: _known_cells(
+            arrived.cells[each.name].take(rows[matches]), released.column(j), each, design, ledger
+        )
         if j in known
         else _spelt(released.column(j), each, design, ledger)
         for j, each in enumerate(design.columns)
@@ -269,7 +296,10 @@ def _drawn(
     for j, cells in given.items():
         n_words = len(request.columns[j].words)
         if j in request.binned and np.any(cells.words > n_words):
-            raise InputError(f"'{names[j]}' holds a word that the ledger's first table did not.")
+            raise InputError(
+                f"'{names[j]}' holds a blank or a word that the ledger's first table did not, so "
+                "it has no bin. Fill those cells in, or leave those rows out."
+            )
         given[j] = Cells(cells.amounts, np.minimum(cells.words, n_words))
     table = [Cells(np.empty(n), np.empty(n, dtype=np.int64)) for _ in request.columns]
     order = np.argsort(strata, kind="stable")
@@ -283,6 +313,17 @@ def _spelt(cells: Cells, column: Column, design: Design, ledger: Ledger) -> pd.S
     examples = ledger.load_part(f"examples of {column.name}")
     wider = replace(column, codes=examples.code.to_numpy(np.int32)).including(cells)
     return cells_of(wider.encode(cells), wider, examples.typed, design.notations.get(column.name))
+
+
+def _known_cells(
+    typed: pd.Series, cells: Cells, column: Column, design: Design, ledger: Ledger
+) -> pd.Series:
+    """As they arrived, except that amounts in a text file are spelt as the first table's were."""
+    typed, is_amount = own_values_only(typed), cells.words < 0
+    if design.is_text and is_amount.any():
+        spelt = _spelt(cells.take(is_amount), column, design, ledger)
+        typed[is_amount] = spelt.to_numpy()
+    return typed
 
 
 def _lines(
@@ -343,44 +384,9 @@ def _distance(real: Cells, drawn: Cells) -> float:
     return float(np.abs(shares[0] - shares[1]).max() / len(real.words))
 
 
-def _with_mix(
-    batch: Batch,
-    design: Design,
-    arrived: Arrived,
-    is_new: np.ndarray,
-    reference: pd.DataFrame,
-    rng: np.random.Generator,
-) -> Batch:
-    """It is the advantage of someone who is told the mix, and that a person belongs to it.
-
-    New people who differ in their blank labels or their number of rows are told apart as well.
-    """
-    if not batch.new:
-        return batch
-    kept = (arrived.columns[j].filled().codes for j in design.generator.schema.request.kept)
-    kinds = Histories(arrived.people, arrived.positions).sequences(combinations(is_new, *kept))
-    firsts = is_new & (arrived.positions == 0)
-    kinds, own = combinations(kinds[arrived.people[firsts]]), arrived.hidden[firsts]
-    codes, classes = pd.factorize(np.append(own, reference.hidden[reference.position == 0]))
-    before = np.bincount(codes[len(own) :], minlength=len(classes)) / (len(codes) - len(own))
-    counts = np.zeros((kinds.max() + 1, len(classes)), dtype=np.int64)
-    np.add.at(counts, (kinds, codes[: len(own)]), 1)
-    sizes = counts.sum(1)
-
-    def difference(counts: np.ndarray) -> float:
-        return float(np.abs(counts - np.outer(sizes, before)).sum() / len(own) / 2)
-
-    by_luck = [difference(rng.multinomial(sizes, before)) for _ in range(400)]
-    return replace(
-        batch, mix_difference=difference(counts), mix_luck=float(np.quantile(by_luck, 0.95))
-    )
-
-
-def released_from(
-    ledger: Ledger, arrived: Arrived, design: Design, id_name: str, key_column: str | None
-) -> Released:
-    """A row for each row that arrived: the one sent for its values, or else for its position."""
-    lines = latest(ledger.lines_of(pd.unique(arrived.ids))).sort_values(["person", "position"])
+def _written(sent: pd.DataFrame, arrived: Arrived) -> pd.DataFrame:
+    """A line for each row that arrived: the one sent for its values, or else for its position."""
+    lines = latest(sent).sort_values(["person", "position"])
     own = pd.DataFrame({"person": arrived.ids, "digest": arrived.digests})
     own = own.iloc[np.argsort(arrived.positions, kind="stable")]
     for keys in (["person", "digest"], ["person"]):
@@ -390,7 +396,13 @@ def released_from(
         own.loc[left.index, "line"] = left.merge(free, "left", on=[*keys, "turn"]).line.to_numpy(
             float
         )
-    lines = lines.set_index("line").loc[own.sort_index().line.astype(int)].reset_index()
+    return lines.set_index("line").loc[own.sort_index().line.astype(int)].reset_index()
+
+
+def released_from(
+    ledger: Ledger, arrived: Arrived, design: Design, id_name: str, key_column: str | None
+) -> Released:
+    lines = _written(ledger.lines_of(pd.unique(arrived.ids)), arrived)
     order = np.lexsort((lines.position, lines.place))
     lines = lines.take(order).reset_index(drop=True)
     typed, values = ledger.typed(lines), values_of(lines)

@@ -16,7 +16,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import safetensors.numpy
+from pyarrow import feather
 
 from attrveil.core.errors import InputError
 from attrveil.core.records import flattened, restored
@@ -28,7 +30,7 @@ _FILE = "ledger.sqlite"
 _PART_ROWS = 10_000
 _TABLES = (
     "CREATE TABLE records (name TEXT PRIMARY KEY, json TEXT, tensors BLOB)",
-    "CREATE TABLE parts (name TEXT PRIMARY KEY, parquet BLOB)",
+    "CREATE TABLE parts (name TEXT PRIMARY KEY, arrow BLOB)",
     """CREATE TABLE sent (
         line INTEGER PRIMARY KEY, person TEXT, version INTEGER, position INTEGER, batch INTEGER,
         stratum INTEGER, digest INTEGER, hidden TEXT, ticket TEXT, alias TEXT, place REAL,
@@ -54,6 +56,14 @@ class Ledger:
     def n_people(self) -> int:
         return self._one("SELECT count(DISTINCT person) FROM sent")
 
+    def people_by_class(self) -> dict[str, int]:
+        query = "SELECT hidden, count(*) FROM sent WHERE version + position = 0 GROUP BY hidden"
+        return dict(self.connection.execute(query))
+
+    def digests(self) -> np.ndarray:
+        rows = self.connection.execute("SELECT digest FROM sent WHERE version = 0")
+        return np.fromiter((digest for (digest,) in rows), np.int64)
+
     def save(self, name: str, record: Any) -> None:
         tensors: dict[str, np.ndarray] = {}
         text = json.dumps(flattened(record, tensors))
@@ -67,12 +77,23 @@ class Ledger:
 
     def save_part(self, name: str, cells: pd.DataFrame) -> None:
         mixed = [n for n, each in cells.items() if "mixed" in pd.api.types.infer_dtype(each)]
-        values = (name, cells.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
-        self.connection.execute("INSERT INTO parts VALUES (?, ?)", values)
+        cells = cells.astype(dict.fromkeys(mixed, "string"))
+        # pandas cannot read back its own names for some Arrow types, so it is not told of them.
+        is_arrow = np.array([isinstance(each, pd.ArrowDtype) for each in cells.dtypes])
+        table = pa.Table.from_pandas(cells.loc[:, ~is_arrow], preserve_index=False)
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        columns |= {n: pa.array(each) for n, each in cells.loc[:, is_arrow].items()}
+        stored = io.BytesIO()
+        feather.write_feather(pa.table(columns, metadata=table.schema.metadata), stored, "zstd")
+        self.connection.execute("INSERT INTO parts VALUES (?, ?)", (name, stored.getvalue()))
 
     def load_part(self, name: str) -> pd.DataFrame:
-        stored = self._one("SELECT parquet FROM parts WHERE name = ?", name)
-        return pd.read_parquet(io.BytesIO(stored))
+        stored = self._one("SELECT arrow FROM parts WHERE name = ?", name)
+        table = feather.read_table(pa.BufferReader(stored))
+        plain = [each["field_name"] for each in table.schema.pandas_metadata["columns"]]
+        cells = dict(table.select(plain).to_pandas().items())
+        arrow = {n: pd.arrays.ArrowExtensionArray(table[n]) for n in table.column_names}
+        return pd.DataFrame(arrow | cells)
 
     def record(self, lines: pd.DataFrame, typed: pd.DataFrame, values: Values) -> None:
         """A new batch. `lines` has the columns of `sent` from `person` to `place`, but `batch`."""

@@ -110,7 +110,7 @@ def audit_ledger(
         beside=terms.beside,
         blanks=tuple(dict.fromkeys([*scope.blanks, *blanks])),
         sizes_differ=scope.sizes_differ or bool(np.ptp(np.bincount(groups))),
-        in_batches=ledger.n_batches > 1,
+        in_batches=True,
     )
     return findings, attacks, scope
 

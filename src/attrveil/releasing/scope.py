@@ -71,7 +71,7 @@ class Scope:
     rare_in_pool: dict[str, int]  # how many rare words of a column the user's own pool holds
     whole_people: bool  # if so, the proof covers all of a person's rows together
     sizes_differ: bool  # whether the number of a person's rows, which stays, tells people apart
-    in_batches: bool = False  # whether people came in several batches, which the recipient sees
+    in_batches: bool = False  # whether this is a later file, which shows who has come or gone
 
     @property
     def given(self) -> list[str]:
@@ -79,7 +79,7 @@ class Scope:
         known = [f"the bin of {n}" if n in self.binned_known else n for n in self.known]
         known += [f"whether {name} is blank" for name in self.blanks]
         known += ["the number of a person's rows"] * self.sizes_differ
-        return known + ["a person's batch"] * self.in_batches
+        return known + ["who is in each file"] * self.in_batches
 
     def warnings(self) -> list[str]:
         found = []

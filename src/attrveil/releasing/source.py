@@ -86,6 +86,12 @@ class Source:
             raise InputError(f"--id '{id_name}' cannot be hidden, kept or known as well.")
         if self.whole_people and id_name != self.origin.group:
             raise InputError(f"--id must be '{self.origin.group}', which --group names.")
+        if self.grouped_by and self.origin.group is None:
+            raise InputError(
+                f"Rows that agree on {listed(self.grouped_by, 4)} seem to be one person's, and a "
+                "ledger must know each person again. Name their id in both --group and --id, or "
+                "pass --repeats people if every row is a different person."
+            )
         blankable = {e.name: self.columns[e.name].blanked(np.empty(0, int)) for e in self.keep}
         return replace(
             self,

@@ -137,10 +137,10 @@ def _answer(result: Json) -> tuple[Tone, str]:
         )
     if _is_lopsided(result):
         return "qualified", (
-            f"Only if the recipient cannot guess what sets the new people apart: their mix of "
-            f"{hidden} is unlike the others'."
+            f"Only if the recipient cannot guess what sets {result['batch']['mix']['people']} "
+            f"apart: their mix of {hidden} is unlike the others'."
         )
-    beyond = f" beyond what {given} reveals" if (given := _given(result)) else ""
+    beyond = f" beyond what follows from {given}" if (given := _given(result)) else ""
     tone: Tone = "qualified" if _qualifications(result) else verdict
     if verdict == "met":
         return tone, (f"Yes, by attacks and not by proof: the budget is met for {hidden}{beyond}.")
@@ -223,7 +223,7 @@ def _given(result: Json) -> str:
     given = [f"the bin of {name}" if name in binned else name for name in scope["known"]]
     given += [f"whether {name} is blank" for name in scope.get("blanks", ())]
     given += ["the number of a person's rows"] * scope.get("sizes_differ", False)
-    given += ["a person's batch"] * scope.get("in_batches", False)
+    given += ["who is in each file"] * scope.get("in_batches", False)
     return listed(given) if given else ""
 
 
@@ -344,11 +344,11 @@ def _is_later(result: Json) -> bool:
 
 
 def _counts(batch: Json) -> str:
-    changed = " and get new rows" if batch["refreshed"] else " and get their old rows"
+    changed = " (new rows)" if batch["refreshed"] else " (their old rows)"
     return (
-        f"{batch['new']:,} people are new, {batch['unchanged']:,} are unchanged and get the same "
-        f"rows again, and {batch['changed']:,} changed{changed * bool(batch['changed'])}. "
-        f"The ledger holds {batch['people_in_ledger']:,} people."
+        f"Their people: {batch['new']:,} new, {batch['unchanged']:,} unchanged (the same rows "
+        f"again) and {batch['changed']:,} changed{changed * bool(batch['changed'])}. The ledger "
+        f"holds {batch['people_in_ledger']:,} people."
     )
 
 
@@ -363,22 +363,19 @@ def _cost_of_batch(result: Json) -> list[str]:
 
 
 def _is_lopsided(result: Json) -> bool:
-    batch = result.get("batch") or {}
-    least = min(result["budgets"].values())
-    return (batch.get("mix_difference") or 0) > max(batch.get("mix_luck") or 0, least)
+    mix = (result.get("batch") or {}).get("mix") or {"difference": 0, "luck": 0}
+    return mix["difference"] > max(mix["luck"], min(result["budgets"].values()))
 
 
 def _belonging(result: Json) -> list[str]:
-    batch, hidden = result.get("batch") or {}, listed(result["budgets"])
-    if (difference := batch.get("mix_difference")) is None:
+    if not (mix := (result.get("batch") or {}).get("mix")):
         return []
-    seen = " and whose label is blank" * bool(result["scope"]["blanks"])
-    opening = f"The recipient sees who is new{seen}. Those people's mix of {hidden} differs"
-    if difference <= batch["mix_luck"]:
-        return [f"{opening} from the others' by no more than luck explains."]
+    opening, hidden = "The recipient sees who has come, gone or changed", listed(result["budgets"])
+    if mix["difference"] <= mix["luck"]:
+        return [f"{opening}. Those people's mix of {hidden} is like the others', up to luck."]
     return [
-        f"{opening} from the others' by {difference:.0%}. Whoever learns that mix elsewhere gains "
-        "as much."
+        f"{opening}. Among {mix['people']}, the mix of {hidden} differs from the others' by "
+        f"{mix['difference']:.0%}. Whoever learns that elsewhere gains as much."
     ]
 
 
@@ -463,7 +460,7 @@ def _copies(result: Json, in_answer: bool) -> list[str]:
 def _next_steps(result: Json) -> tuple[str, ...]:
     scope = result["scope"]
     if result.get("batch") and not passes(result["verdict"]):
-        if result["verdict"] == "exceeded":
+        if result["verdict"] == "exceeded" or result["batch"]["refreshed"]:
             mend = (
                 "Leave out `--refresh`."
                 if result["batch"]["refreshed"]
@@ -492,10 +489,7 @@ def _next_steps(result: Json) -> tuple[str, ...]:
     if result.get("batch"):
         send = f"this file, keep {keys} and the ledger private, and use it for every batch."
     if _is_lopsided(result):
-        return (
-            "If the recipient could guess that mix, keep the file back until others have joined "
-            f"these people. Otherwise send {send}",
-        )
+        return (f"If the recipient could guess that, keep the file back. Otherwise send {send}",)
     if (columns := conditions(result)) and _is_later(result):
         return (
             f"If the recipient cannot find out {' or '.join(columns)}, send {send} "
@@ -519,9 +513,12 @@ def _mending_command(result: Json) -> str:
         return ""
     run = result["run"]
     arguments = dict(run["arguments"])
+    if isinstance(bins := arguments.get("bins"), dict):  # the value is known now, and not its bin
+        exact = [each.casefold() for each in columns]
+        arguments["bins"] = {n: each for n, each in bins.items() if n.casefold() not in exact}
     for name in columns:  # the user's own pool is not drawn for fine known values
         role = "drop" if "pool" in arguments and name not in arguments.get("keep", ()) else "known"
-        arguments[role] = [*arguments.get(role, ()), name]
+        arguments[role] = list(dict.fromkeys([*arguments.get(role, ()), name]))
     arguments |= {"ledger": "mended-ledger"} if "ledger" in arguments else {}
     words = ["attrveil", "release", "DATA" if run["data"].endswith(" in memory") else run["data"]]
     for name, value in arguments.items():
