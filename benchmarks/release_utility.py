@@ -160,7 +160,7 @@ def measure_with_known(seed):
     )
     return {
         "table": "adult, four columns known",
-        "certified": result.verdict == "certified",
+        "certified": float(result.verdict == "certified"),
         "joined back": share,
         "AUC of the known columns": theirs,
         "AUC added": with_release - theirs,

@@ -2,9 +2,13 @@ import gc
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from small_models import small_hiders, small_models
+
+from attrveil.releasing import procedure
+from attrveil.releasing.permutation import key_for
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # tests connect to nothing of their own accord
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
@@ -36,6 +40,18 @@ def quick_hiders():
 @pytest.fixture(scope="module")
 def quick_hiders_module():
     with small_hiders():
+        yield
+
+
+@pytest.fixture(scope="module")
+def repeatable_keys():
+    """A true key would raise a false alarm in one run of a hundred."""
+
+    def seeded(rows, pool, labels, _, keep_order):
+        return key_for(rows, pool, labels, np.random.default_rng(1).permutation, keep_order)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(procedure, "key_for", seeded)
         yield
 
 

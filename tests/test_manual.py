@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import attrveil
 from attrveil.cli.main import app
 
-pytestmark = pytest.mark.usefixtures("quick_hiders_module")
+pytestmark = pytest.mark.usefixtures("quick_hiders_module", "repeatable_keys")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -13,25 +13,13 @@ import attrveil
 from attrveil.auditing import trainer
 from attrveil.cli.main import app
 from attrveil.cli.summaries import summarise
-from attrveil.releasing import procedure
-from attrveil.releasing.permutation import draw_key
 from attrveil.releasing.row_attacks import attack_known_values
 from attrveil.releasing.table_rows import TableRows
 from attrveil.releasing.task import Pool
 
 N = 700
 
-
-@pytest.fixture(scope="module", autouse=True)
-def repeatable_keys():
-    """A true key would raise a false alarm in one run of a hundred."""
-
-    def seeded(labels, strata, match, _, keep_order):
-        return draw_key(labels, strata, match, np.random.default_rng(1).permutation, keep_order)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(procedure, "draw_key", seeded)
-        yield
+pytestmark = pytest.mark.usefixtures("repeatable_keys")
 
 
 @pytest.fixture
@@ -128,7 +116,7 @@ def test_the_summary_says_against_whom_and_what_a_known_value_reveals(run, capsy
     said = capsys.readouterr().out
     assert said.startswith("We assume that the recipient has this one file")
     assert all(f"{each}: " in said for each in ("Joined back", "Real or fake", "Singling out"))
-    assert "cells of bonus changed; `--view beyond-target`" in said
+    assert "cells of bonus changed. To keep them all, pass `--view beyond-target`" in said
     assert "no anonymisation" in said
     assert "Whoever knows the true bonus sees whose cell changed" in " ".join(said.split())
 

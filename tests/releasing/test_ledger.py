@@ -26,6 +26,7 @@ from attrveil.releasing.ledger import open_ledger
 
 ROLES = {"hide": "sex", "keep": "outcome", "id": "customer", "key_column": "ticket"}
 N = 700
+pytestmark = pytest.mark.usefixtures("repeatable_keys")
 
 
 def customers(n, seed=0):
@@ -48,7 +49,7 @@ def own_rows(folder, name):
 
 
 @pytest.fixture(scope="module")
-def january(tmp_path_factory):
+def january(tmp_path_factory, repeatable_keys):
     folder = tmp_path_factory.mktemp("january")
     assert send(folder, customers(N), "first", max_advantage=0.5).verdict == "certified"
     return folder

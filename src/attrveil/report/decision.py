@@ -26,6 +26,7 @@ SECTIONS = {
 GAUGES_IN_VIEW = 2  # on each side
 MOST_WORDS = 400
 _GAUGE_LABELS = "0.0% unprotected budget"
+_LEAST_WORDS = 120  # for the sentences, however many measures and long names there are
 _FRAME_WORDS = 105  # the headings, the stamp and the titles of what is folded
 
 
@@ -155,7 +156,10 @@ def first_screen(decision: Decision, result: Json) -> dict[str, tuple[list[str],
     gauges = decision.gauges_of("recipient") + decision.gauges_of("attacker")
     fixed = [decision.headline, *arguments.get("keep", ()), *arguments.get("hide", ())]
     fixed += [" ".join([each.label, each.figure, *each.ends, _GAUGE_LABELS]) for each in gauges]
-    counts = _counts_in_view(sections, decision.most_words - _FRAME_WORDS - sum(map(_words, fixed)))
+    fixed += [decision.assumption, decision.command]
+    fixed += [f"{each.label} {each.figure} {each.meaning}" for each in decision.measures]
+    room = decision.most_words - _FRAME_WORDS - sum(map(_words, fixed))
+    counts = _counts_in_view(sections, max(room, _LEAST_WORDS))
     return {
         name: (list(each[: counts[name]]), list(each[counts[name] :]))
         for name, each in sections.items()

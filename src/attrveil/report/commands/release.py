@@ -23,7 +23,7 @@ from attrveil.report.recipient import NEXT_TO_NOTHING
 _LITTLE_UTILITY = 0.5
 _LUCK = 0.05  # a gain that luck gives more often, over all attacks of its kind, is shown as none
 _NOTABLE_RISK = 0.01
-_MOST_WORDS = 520  # beside the measures and the assumption, which are never folded
+_MOST_WORDS = 700
 _SHOWN_RULES = 6
 _RISKS = {
     "singling out": "A description taken from the file fits one person and nobody else",
