@@ -63,10 +63,13 @@ def risks(real, synthetic, control):
         InferenceEvaluator(**tables, aux_cols=[e for e in names if e != name], secret=name)
         for name in names
     ]
+    inferred = [each.evaluate(n_jobs=1).results() for each in inferring]
     return {
         "singling out": singling.risk().value,
         "linkability": linking.evaluate(n_jobs=1).risk().value,
-        "inference": np.mean([each.evaluate(n_jobs=1).risk().value for each in inferring]),
+        "inference": np.mean([each.risk().value for each in inferred]),
+        # That risk is cut off at 0, so luck adds up over the columns. This difference is not.
+        "inference gap": np.mean([e.attack_rate.value - e.control_rate.value for e in inferred]),
     }
 
 
