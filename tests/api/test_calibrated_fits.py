@@ -127,6 +127,16 @@ def test_a_certificate_for_pooling_covers_all_of_a_persons_rows():
     assert result.overall.utility.value > 0.4
 
 
+def test_two_rows_that_recur_often_do_not_cost_the_release():
+    rows = table(5000)
+    recurring = rows.iloc[np.repeat([0, 1], 48)].assign(p=rows.p[:96].to_numpy())
+    result = fit(pd.concat([rows, recurring], ignore_index=True))
+    assert (result.verdict, result.certificate.weighs) == ("certified", "people")
+    assert any("equal rows" in each for each in result.certificate.assumptions)
+    assert result.overall.utility.value > 0.8 * result.price.utility_with_more_rows
+    assert best_lookup_advantage(result.transform(NEW), NEW.p) <= 0.05
+
+
 def test_the_certificate_alone_bounds_a_known_leak():
     rng = np.random.default_rng(0)
     p = rng.choice(["f", "m"], 20_000)

@@ -8,6 +8,7 @@ import attrveil
 from attrveil.api.workspace import FOR_AUDIT, open_workspace
 from attrveil.auditing.bounds import (
     Secret,
+    Side,
     SymbolSample,
     _all_at_once,
     _tails,
@@ -17,7 +18,7 @@ from attrveil.auditing.bounds import (
     p_value,
     seen_first,
 )
-from attrveil.auditing.certificate import ROW_COUNT, certify_pooled, certify_symbols
+from attrveil.auditing.certificate import ROW_COUNT, certify_pooled, certify_symbols, shown_within
 
 
 def certified(symbols, labels, groups=None, given=None, budget=None, by=certify_symbols):
@@ -73,6 +74,34 @@ def test_diluting_a_release_tightens_its_bound(classes):
         certified(turn % 40 % n * (turn % 40 < m), labels) for n, m in ((5, 40), (5, 5))
     )
     assert 0 < diluted.advantage < 0.75 * whole.advantage
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("symbols", [3, 14])
+def test_a_side_holds_just_the_attackers_who_give_its_answer(symbols, size):
+    """Class 1 gets symbol 1 for symbol 0, which only those who answer 0 to symbol 0 can use."""
+    turn, labels = np.divmod(np.arange(8400), 2)
+    released = np.where((labels == 1) & (turn % symbols == 0), 1, turn % symbols)
+    groups = np.arange(8400).repeat(size)
+    sample = SymbolSample(Secret.of(labels[groups], 2, groups=groups), released[groups])
+    budget = 0.9 * sample.advantage
+    assert not shown_within(sample, sample, budget, 0.3)
+    assert not shown_within(sample, sample, budget, 0.3, Side(0, 0))
+    assert shown_within(sample, sample, budget, 0.3, Side(0, 1))
+
+
+def test_attackers_of_rare_symbols_are_tested_at_their_level():
+    """The leak is between two rare symbols, whose attackers have a tilt of their own."""
+    rng, shares = np.random.default_rng(0), np.array([[0.8, 0.15, 0.05], [0.8, 0.05, 0.15]])
+    secret = Secret.of(np.arange(1000) // 500, 2)
+
+    def sample():
+        counts = rng.multinomial(500, shares)
+        return SymbolSample(secret, np.repeat(np.tile(np.arange(3), 2), counts.ravel()))
+
+    tuning = sample()
+    passed = sum(shown_within(sample(), tuning, 0.1, 0.2) for _ in range(600))
+    assert 15 < passed < 120
 
 
 def test_many_symbols_are_covered_when_only_large_groups_leak():

@@ -1,5 +1,7 @@
 """The test rows may choose the release, and the guarantee must still hold."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,6 +11,7 @@ from attrveil import CodeHider
 from attrveil.auditing.bounds import Secret
 from attrveil.hiders.base import Task
 from attrveil.hiders.code.crossfit import QUICK
+from attrveil.hiders.code.hider import ScoreHider
 from attrveil.selection.calibrate import calibrate
 from attrveil.selection.sequences import FixedSequences
 from attrveil.selection.targets import Target, few_own_most_rows, share_to_certify
@@ -36,7 +39,7 @@ def calibrated(request):
         return [Target("p", "row", Secret.of(labels, classes), BUDGET)]
 
     sequences = FixedSequences.of(family, targets(p), more=1.0)
-    assert sequences.signed == (classes == 2)
+    assert any(each.pivot is not None for each in sequences.walks(0.05)) == (classes == 2)
 
     def run(seed, error, tie=1.0):
         test, _, labels = population(FITTING, classes, seed, tie)
@@ -45,6 +48,17 @@ def calibrated(request):
         return best_lookup_advantage(choice.candidate.release.apply(new), truth)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def scores():
+    @cache
+    def family(classes, tie=1.0):
+        x, y, p = population(FITTING, classes, seed=0, tie=tie)
+        task = Task(x, (attribute("y", y),), (attribute("p", p),))
+        return ScoreHider(device="cpu").prepare(task, (), QUICK), p
+
+    return family
 
 
 def test_the_chosen_release_is_over_the_budget_no_oftener_than_the_error(calibrated):
@@ -64,16 +78,41 @@ def test_the_signed_walk_reaches_past_the_budget_on_the_useful_side():
     family = CodeHider(device="cpu").prepare(
         Task(x, (attribute("y", y),), (attribute("p", p),)), (), QUICK
     )
-    plans = FixedSequences.of(family, [Target("p", "row", Secret.of(p, 2), 0.25)], 1.0).across(0.02)
+    sequences = FixedSequences.of(family, [Target("p", "row", Secret.of(p, 2), 0.25)], 3.0)
+    plans = next(each.plans for each in sequences.walks(0.05) if each.pivot is not None)
     assert [each.gap for each in plans] == pytest.approx([e.aim.gap for e in plans], abs=0.01)
-    assert max(plans, key=lambda each: each.utility).gap > 0.25
+    assert abs(max(plans, key=lambda each: each.utility).gap) > 0.25
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("more", [0.3, 1.0, 10.0])
+def test_the_walks_of_a_score_never_spend_more_than_the_error(scores, classes, more):
+    family, p = scores(classes)
+    walks = FixedSequences.of(family, [Target("p", "row", Secret.of(p, classes), 0.1)], more).walks
+    for error in (0.05, 0.01):
+        assert sum(each.error for each in walks(error)) == pytest.approx(error)
+        assert any(each.pivot is None for each in walks(error))  # diluted releases, to fall back on
+
+
+def test_a_plain_model_that_leaks_nothing_is_released_as_it_is(scores):
+    family, p = scores(2, tie=0.0)
+    test, _, labels = population(3 * FITTING, 2, seed=1, tie=0.0)
+    fitted, every = (
+        [Target("p", "row", Secret.of(each, 2), 0.07)] for each in (p, np.r_[p, labels])
+    )
+    choice = calibrate(FixedSequences.of(family, fitted, 3.0), every, test, 0.05)
+    assert choice.calibration.plain
+    assert choice.candidate.details["levels"] >= 4
 
 
 def test_fewer_people_put_a_larger_share_to_certifying():
     shares = [share_to_certify([np.full(2, each)]) for each in (500, 2_000, 50_000)]
     assert 0.6 >= shares[0] > shares[1] > shares[2] >= 0.2
+    assert share_to_certify([np.full(2, 4_000)], "score") == 0.7
 
 
 def test_people_weigh_the_same_only_if_a_few_own_most_rows():
     assert not few_own_most_rows(np.repeat(np.arange(500), np.arange(500) % 5 + 1))
     assert few_own_most_rows(np.append(np.arange(500), np.zeros(200, int)))
+    assert few_own_most_rows(np.append(np.arange(10_000), np.zeros(60, int)))
+    assert not few_own_most_rows(np.append(np.arange(100_000), np.zeros(60, int)))

@@ -14,6 +14,7 @@ from attrveil.auditing.bounds import Secret
 from attrveil.auditing.certificate import ERROR
 from attrveil.hiders.base import Aim, Plan
 from attrveil.selection.calibrate import calibrate
+from attrveil.selection.sequences import Walk
 from attrveil.selection.targets import Target
 
 BUDGET, ROWS = 0.15, 400  # rows of each class, on each side
@@ -34,13 +35,21 @@ def plan(symbols, utility):
 
 CONSTANT, EVEN = plan([0, 0, 0, 0], 0), plan([0, 0, 1, 0], 1)
 BELOW, ABOVE = plan([1, 0, 1, 0], 2), plan([0, 1, 1, 0], 2)
+THREE_BELOW, THREE_ABOVE = plan([1, 0, 2, 0], 3), plan([0, 1, 2, 0], 3)
+RISING = [CONSTANT, EVEN, ABOVE]
+WALKS = {
+    "rising": lambda error: [Walk(RISING, error)],
+    "signed": lambda error: [Walk([BELOW, EVEN, ABOVE], error, pivot=0)],
+    "signed levels": lambda error: [Walk([THREE_BELOW, EVEN, THREE_ABOVE], error, pivot=0)],
+    "divided": lambda error: [Walk(RISING, error / 2), Walk([CONSTANT, BELOW], error / 2)],
+}
 
 
 def regions_of(counts):
     return np.concatenate([np.repeat(np.arange(4), each) for each in counts])
 
 
-def wrong_choices(classes, signed, error=ERROR):
+def wrong_choices(classes, kind, error=ERROR):
     rng, shares = np.random.default_rng(0), population(classes)
     fitting = regions_of(rng.multinomial(ROWS, shares))
     labels = np.tile(np.repeat(np.arange(classes), ROWS), 2)
@@ -50,14 +59,7 @@ def wrong_choices(classes, signed, error=ERROR):
         reader=lambda regions: lambda plan: plan.chances.argmax(1)[regions],
         freeze=lambda plan: plan,
     )
-    sequences = SimpleNamespace(
-        family=family,
-        signed=signed,
-        constant=CONSTANT,
-        across=lambda error: [BELOW, EVEN, ABOVE],
-        fallback=lambda: [CONSTANT, EVEN],
-        rising=lambda error: [CONSTANT, EVEN, ABOVE],
-    )
+    sequences = SimpleNamespace(family=family, constant=CONSTANT, walks=WALKS[kind])
     wrong = 0
     for counts in rng.multinomial(ROWS, shares, size=(DRAWS, classes)):
         chosen = calibrate(sequences, targets, regions_of(counts), error).candidate
@@ -71,10 +73,10 @@ def test_the_limit_tells_a_rate_of_5_percent_from_one_of_8():
     assert stats.binom.cdf(MOST_WRONG, DRAWS, 0.08) < 0.005
 
 
-@pytest.mark.parametrize(("classes", "signed"), [(2, True), (2, False), (3, False)])
-def test_a_release_over_the_budget_is_chosen_in_at_most_5_percent_of_draws(classes, signed):
-    assert 0 < wrong_choices(classes, signed) <= MOST_WRONG
+@pytest.mark.parametrize(("classes", "kind"), [*((2, each) for each in WALKS), (3, "rising")])
+def test_a_release_over_the_budget_is_chosen_in_at_most_5_percent_of_draws(classes, kind):
+    assert 0 < wrong_choices(classes, kind) <= MOST_WRONG
 
 
 def test_a_calibration_that_allows_8_percent_is_caught():
-    assert wrong_choices(2, signed=False, error=0.08) > MOST_WRONG
+    assert wrong_choices(2, "rising", error=0.08) > MOST_WRONG

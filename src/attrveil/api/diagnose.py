@@ -70,7 +70,7 @@ def diagnose(
     """Measure SR and FR, advise a lambda, and forecast the utility at each budget.
 
     The price is that of a certified label or score at `max_advantage`. The forecast reads no row
-    that `fit` will certify on.
+    that `fit` will certify that output on.
     """
     if not as_names(keep):
         raise InputError("Name the attribute to keep with --keep.")
@@ -81,7 +81,7 @@ def diagnose(
     settings, rows = workspace.settings, workspace.data.labelled(workspace.split(FOR_AUDIT).train)
     kept, hidden = (combine(each).take(rows) for each in (workspace.data.keep, workspace.data.hide))
     related = relation(workspace)
-    probe = Probe.of(workspace, budgets, fresh_for_fit=True)
+    probe = Probe.of(workspace, budgets, fresh_for_fit=True, output=output)
     forecasts = {view: probe.forecast(view) if probe else () for view in _VIEWS}
     overall, beyond = (probe.utility_with_enough_rows(view) if probe else None for view in _VIEWS)
     counts = cell_counts(kept, hidden)

@@ -37,7 +37,7 @@ _PROBE_ROWS = 25_000
 Forecaster = LabelForecaster | ScoreForecaster
 
 
-def certifying_share(workspace: Workspace) -> float:
+def certifying_share(workspace: Workspace, output: str) -> float:
     data, hide = workspace.data, workspace.data.hide
     if workspace.split_is_given:
         return TEST_SHARE
@@ -45,10 +45,10 @@ def certifying_share(workspace: Workspace) -> float:
     # A person's rows count for more than one row, and less than as many people.
     effective = 1.0 if data.groups is None else (len(np.unique(data.groups)) / len(data)) ** 0.75
     if workspace.settings.view == "beyond_target" and data.keep:
-        return share_to_certify(
-            [cell_counts(combine(data.keep), each) * effective for each in hidden]
-        )
-    return share_to_certify([each.counts() * effective for each in hidden])
+        people = [cell_counts(combine(data.keep), each) for each in hidden]
+    else:
+        people = [each.counts() for each in hidden]
+    return share_to_certify([each * effective for each in people], output)
 
 
 def sequences_of(
@@ -94,11 +94,15 @@ class Probe:
 
     @classmethod
     def of(
-        cls, workspace: Workspace, budgets: Mapping[str, float], fresh_for_fit: bool
+        cls,
+        workspace: Workspace,
+        budgets: Mapping[str, float],
+        fresh_for_fit: bool,
+        output: str = "label",
     ) -> Self | None:
         if workspace.data.inputs is None or not _code_applies(workspace):
             return None
-        share = certifying_share(workspace)
+        share = certifying_share(workspace, output)
         workspace = workspace.with_test_share(share) if fresh_for_fit else workspace
         is_test = workspace.data.is_test
         train = workspace.split(FOR_AUDIT).train

@@ -187,7 +187,7 @@ def _calibrated(
     with_forecast: bool,
 ) -> Selection:
     """One release for each of the budgets. They share one 95%."""
-    workspace = workspace.with_test_share(certifying_share(workspace))
+    workspace = workspace.with_test_share(certifying_share(workspace, hider.output))
     fitting = Fitting.on_split(hider, request, workspace, workspace.split(_FOR_CALIBRATION))
     auditor, learnt = fitting.auditor, fitting.learnt
     data, view, test = auditor.data, auditor.settings.view, auditor.split.test

@@ -20,8 +20,8 @@ from the test rows by chance.
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse, special
@@ -144,6 +144,13 @@ class Secret:
         return (min(score, 1.0) * self.n_classes - 1) / (self.n_classes - 1)
 
 
+class Side(NamedTuple):
+    """The attackers who answer this class to this symbol. Of two classes, two sides are all."""
+
+    symbol: int
+    answer: int
+
+
 @dataclass(frozen=True, eq=False)
 class SymbolSample:
     """Symbols are numbered from 0. A row whose symbol is -1 is taken to be given away."""
@@ -177,13 +184,12 @@ class SymbolSample:
         """The weight on each (symbol, stratum, class)."""
         return self.summed(self.secret.weights)[0]
 
-    def score(self, attacker: np.ndarray | None = None) -> float:
-        """Of an attacker, a class for each (symbol, stratum); by default the best in hindsight."""
+    def score(self, side: Side | None = None) -> float:
+        """Of the best attacker in hindsight, or the best of one side."""
         table = self.table
-        if attacker is None:
-            right = table.max(2)
-        else:
-            right = np.take_along_axis(table, attacker[: len(table), :, None], 2)
+        right = table.max(2)
+        if side is not None and side.symbol < len(table):
+            right[side.symbol] = table[side.symbol, :, side.answer]
         return float(right.sum() + 1 - table.sum())
 
     @property
@@ -222,6 +228,7 @@ def best_tilt(rate: float, sizes: tuple[int, int], error: float) -> float:
     return max(1 + float(special.ndtri(error)) * slope, _LEAST_TILT)
 
 
+@lru_cache(maxsize=50_000)
 def p_value(statistic: float, tilt: float, gap: float, sizes: tuple[int, int]) -> float:
     """For the hypothesis that the first rate is higher by at least `gap`."""
     lopsided = max(sizes) > 2.5 * min(sizes) and min(sizes) < 15 * math.sqrt(max(sizes))
@@ -258,19 +265,20 @@ def _distribution(n: int, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def highest_score(
-    test: SymbolSample, tuning: SymbolSample, error: float, attacker: np.ndarray | None
+    test: SymbolSample, tuning: SymbolSample, error: float, side: Side | None
 ) -> float:
-    """For one attacker, or for whichever is best."""
+    """For whichever attacker is best, of all or of one side."""
     secret, surprise = test.secret, -math.log(error)
-    if attacker is not None:
-        return _each_attacker(test, tuning, surprise, attacker[None])
     shape = (tuning.n_symbols, secret.n_strata)
     n_attackers = secret.n_classes ** math.prod(shape)
     n_terms = n_attackers * (1 if secret.independent else secret.n_groups)
     if n_attackers > _MAX_ATTACKERS or n_terms > _MAX_TERMS:
-        return _all_at_once(test, tuning, surprise)
-    attackers = np.array(list(itertools.product(range(secret.n_classes), repeat=math.prod(shape))))
-    return _each_attacker(test, tuning, surprise, attackers.reshape(-1, *shape))
+        return _all_at_once(test, tuning, surprise, side)
+    listed = itertools.product(range(secret.n_classes), repeat=math.prod(shape))
+    attackers = np.array(list(listed)).reshape(-1, *shape)
+    if side is not None:
+        attackers = attackers[attackers[:, side.symbol, 0] == side.answer]
+    return _each_attacker(test, tuning, surprise, attackers)
 
 
 def best_bet(variance: np.ndarray | float, heaviest: float, surprise: float) -> np.ndarray:
@@ -318,7 +326,9 @@ def _terms(
     return by(outcomes, n_symbols * n_cells + 1), by(secret.cells, n_cells), repeats
 
 
-def _all_at_once(test: SymbolSample, tuning: SymbolSample, surprise: float) -> float:
+def _all_at_once(
+    test: SymbolSample, tuning: SymbolSample, surprise: float, side: Side | None = None
+) -> float:
     """For attackers too many to list.
 
     The logarithm is concave, so a group's factor is at least a weighted mean over its rows. The
@@ -326,7 +336,8 @@ def _all_at_once(test: SymbolSample, tuning: SymbolSample, surprise: float) -> f
     only on the class that the attacker names for its stratum's commonest symbol.
     """
     secret, n_classes = test.secret, test.secret.n_classes
-    commonest, strata = tuning.commonest_symbols(), np.arange(secret.n_strata)
+    commonest = tuning.commonest_symbols() if side is None else np.array([side.symbol])
+    strata = np.arange(secret.n_strata)
     usual = np.clip(tuning.table[commonest, strata].sum(1) / secret.stratum_weights, 0, 1)
     group_weight = np.bincount(secret.groups, secret.weights)[secret.groups]
     rest = (1 - usual) / n_classes
@@ -352,7 +363,7 @@ def _all_at_once(test: SymbolSample, tuning: SymbolSample, surprise: float) -> f
     (base, gain), (named_base, named_gain) = gains(False), gains(True)
     is_commonest = np.arange(len(gain))[:, None] == commonest
     totals = []
-    for named in range(n_classes):
+    for named in range(n_classes) if side is None else (side.answer,):
         mixed = np.where(np.arange(n_classes) == named, named_gain, gain)
         best = np.where(is_commonest, mixed[:, :, named], mixed.max(2))
         totals.append(base.sum(1) - base[:, named] + named_base[:, named] + best.sum(0))

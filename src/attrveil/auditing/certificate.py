@@ -12,17 +12,22 @@ secret even under a constant release. So people are compared with others who hav
 rows, and what tells those ranges apart is not covered.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
 
 from attrveil.auditing import bounds
-from attrveil.auditing.bounds import Secret, SymbolSample, seen_first
+from attrveil.auditing.bounds import Secret, Side, SymbolSample, seen_first
 
 CONFIDENCE, ERROR = 0.95, 0.05
 _HALVINGS = 16
+_MOST_LISTED = 12  # symbols; with more, all attackers share one tilt
+_ANGLE_STEP = 0.1  # between the rates that attackers are grouped by, as squared sines
+# A statistic is rounded up, which can only raise its p-value, so that a walk can reuse them.
+_GRAINS = (50, 400, 20_000)
 
 INDEPENDENT = (
     "The test rows, or their groups, are independent draws from the data that will be released."
@@ -104,34 +109,49 @@ def shown_within(
     tuning: SymbolSample,
     budget: float,
     error: float,
-    attacker: np.ndarray | None = None,
+    side: Side | None = None,
 ) -> bool:
-    """If the best attacker, or the given one, is over the budget, this is true with chance `error`.
+    """If the best attacker, of all or of one side, is over the budget, this has chance `error`.
 
-    `attacker` names a class for each of two symbols, and a different one for each.
+    A side is for two classes in one stratum.
     """
     if budget >= 1:
         return True
     secret = test.secret
-    seen = secret.as_advantage(test.score(attacker))
-    if seen > budget:
+    side = side if side is not None and side.symbol < tuning.n_symbols else None
+    if secret.as_advantage(test.score(side)) > budget:
         return False
     if not is_binomial(secret):
-        score = bounds.highest_score(test, tuning, error, attacker)
-        return secret.as_advantage(score) <= budget
-    # An attacker is the set of symbols on which it departs from its answer to the commonest.
-    commonest = int(tuning.commonest_symbols()[0])
-    expected = 1 - float(tuning.table[commonest].sum())
-    rates = 2 * test.table[np.arange(test.n_symbols) != commonest, 0]
-    given_away = 1 - 2 * test.table.sum((0, 1))
-    for first in (0, 1) if attacker is None else (int(attacker[1 - commonest, 0]),):
-        sizes = (int(secret.cell_sizes[first]), int(secret.cell_sizes[1 - first]))
-        tilt = bounds.best_tilt(expected, sizes, error)
-        gaps = rates[:, first] - tilt * rates[:, 1 - first]
-        statistic = (np.maximum(gaps, 0) if attacker is None else gaps).sum() + given_away[first]
-        if bounds.p_value(statistic, tilt, budget, sizes) > error:
-            return False
+        return secret.as_advantage(bounds.highest_score(test, tuning, error, side)) <= budget
+    # An attacker is the set of symbols on which it departs from its answer to one pivot.
+    pivot = int(tuning.commonest_symbols()[0]) if side is None else side.symbol
+    rates = np.zeros((max(test.n_symbols, tuning.n_symbols), 2))
+    rates[: test.n_symbols] = 2 * test.table[:, 0]
+    given_away, rates = 1 - rates.sum(0), np.delete(rates, pivot, 0)
+    for expected, sets in _departures(np.delete(tuning.table.sum((1, 2)), pivot)):
+        for first in (0, 1) if side is None else (1 - side.answer,):
+            sizes = (int(secret.cell_sizes[first]), int(secret.cell_sizes[1 - first]))
+            tilt = bounds.best_tilt(expected, sizes, error)
+            listed, free = np.split(rates[:, first] - tilt * rates[:, 1 - first], sets.shape[1:])
+            statistic = (sets @ listed).max() + np.maximum(free, 0).sum() + given_away[first]
+            rounded = (math.ceil(statistic * each) / each for each in _GRAINS)
+            if all(bounds.p_value(each, tilt, budget, sizes) > error for each in rounded):
+                return False
     return True
+
+
+def _departures(shares: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+    """Every set of these symbols, as rows of 0 and 1, grouped by the share that it should hold.
+
+    A smaller set has less sampling error, which its own tilt turns into a tighter test.
+    """
+    if len(shares) >= _MOST_LISTED:
+        yield float(shares.sum()), np.zeros((1, 0))
+        return
+    sets = np.arange(2 ** len(shares))[:, None] >> np.arange(len(shares)) & 1
+    steps = np.round(np.arcsin(np.sqrt(np.minimum(sets @ shares, 0.5))) / _ANGLE_STEP)
+    for step in np.unique(steps)[::-1]:
+        yield math.sin(step * _ANGLE_STEP) ** 2, sets[steps == step]
 
 
 def is_binomial(secret: Secret) -> bool:

@@ -190,7 +190,13 @@ class Aim:
     advantages: tuple[float, ...]  # the most for each leak
     size: int  # the number of symbols
     share: float = 1.0  # the most rows that may get another symbol than the commonest
-    gap: float = 0.0  # with two symbols and two classes: how much oftener class 1 gets symbol 1
+    gap: float = 0.0  # with two classes: how much oftener class 0 gets the pivot
+    pivot: int = 0  # a symbol
+
+    @property
+    def plain(self) -> bool:
+        """Nothing is hidden: the release is the plain model, cut into levels."""
+        return min(self.advantages) >= 1 and self.share == 1 and not self.gap
 
 
 @dataclass(frozen=True, eq=False)

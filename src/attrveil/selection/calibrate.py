@@ -2,7 +2,8 @@
 
 Each walk tests "this release is over the budget" along an order that was fixed beforehand, and
 stops at the first that it cannot reject. It goes wrong only if the first release that really is
-over the budget gets rejected, so its length needs no correction. docs/certificate.md has the rest.
+over the budget gets rejected, so its length needs no correction. Several walks divide the error
+among them. docs/certificate.md has the rest.
 """
 
 import itertools
@@ -12,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
+from attrveil.auditing.bounds import Side
 from attrveil.auditing.certificate import (
     CONFIDENCE,
     INDEPENDENT,
@@ -22,15 +24,17 @@ from attrveil.auditing.certificate import (
 )
 from attrveil.hiders.base import Plan
 from attrveil.selection.choice import Calibration, Choice
-from attrveil.selection.sequences import SIGNED_SHARE, FixedSequences
+from attrveil.selection.sequences import FixedSequences, Walk
 from attrveil.selection.targets import Sides, Target
 
 CALIBRATED = (
     "The test rows chose among releases whose order was fixed before they were read, and served "
     "no other fit."
 )
-BY_PEOPLE = "A few people own many rows, so each person weighs the same, and not each row."
-_ABOVE, _BELOW = np.array([[0], [1]]), np.array([[1], [0]])  # the attackers of a signed gap
+BY_PEOPLE = (
+    "A few people, or sets of equal rows, hold many rows. So each of them weighs the same, and not "
+    "each row."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +45,16 @@ class _TestRows:
     targets: Sequence[Target]
     x: np.ndarray
 
-    def passed(self, plans: Sequence[Plan], error: float, attacker: np.ndarray | None) -> int:
+    def certified(self, walk: Walk) -> Sequence[Plan]:
+        plans = walk.plans
+        if walk.pivot is None:
+            return plans[: self.passed(plans, walk.error, None)]
+        # Each side's attackers gain towards one end, so they are tested from the other.
+        end = self.passed(plans, walk.error / 2, Side(walk.pivot, 0))
+        start = len(plans) - self.passed(plans[::-1], walk.error / 2, Side(walk.pivot, 1))
+        return plans[start:end]
+
+    def passed(self, plans: Sequence[Plan], error: float, side: Side | None) -> int:
         """How many of the plans, from the first, are shown to be within every budget."""
 
         def passes(plan: Plan) -> bool:
@@ -49,7 +62,7 @@ class _TestRows:
                 return True
             symbols = np.concatenate([self.sequences.family.cross_fitted(plan), self.read(plan)])
             return all(
-                shown_within(*sides.samples(symbols)[::-1], sides.target.budget, error, attacker)
+                shown_within(*sides.samples(symbols)[::-1], sides.target.budget, error, side)
                 for sides in self.sides
             )
 
@@ -68,24 +81,13 @@ def calibrate(
     sequences: FixedSequences, targets: Sequence[Target], x: np.ndarray, error: float
 ) -> Choice:
     """The most useful release that passed. With a chance of at most `error` it is over a budget."""
-    test, certified = _TestRows(sequences, targets, x), []
-    if sequences.signed:
-        each_walk = SIGNED_SHARE * error
-        across, rising, rest = (
-            sequences.across(each_walk),
-            sequences.fallback(),
-            error - 2 * each_walk,
-        )
-        end = test.passed(across, each_walk, _ABOVE)
-        start = len(across) - test.passed(across[::-1], each_walk, _BELOW)
-        certified = across[start:end]
-    else:
-        rising, rest = sequences.rising(error), error
-    if not certified:
-        certified = rising[: test.passed(rising, rest, None)]
-    best = max(certified or [sequences.constant], key=lambda plan: plan.utility)
+    test = _TestRows(sequences, targets, x)
+    passed = [(plan, walk) for walk in sequences.walks(error) for plan in test.certified(walk)]
+    best, walk = max(
+        [(sequences.constant, Walk((), 0.0)), *passed], key=lambda each: each[0].utility
+    )
     diluted = round(1 - float(best.aim.share), 3)
-    calibration = Calibration(error, sequences.signed, diluted, best.constant)
+    calibration = Calibration(error, walk.pivot is not None, diluted, best.constant, best.aim.plain)
     certificates = _certificates(test.sides, best, len(x))
     return Choice(sequences.family.freeze(best), calibration=calibration, certificates=certificates)
 

@@ -45,6 +45,7 @@ class Calibration:
     signed: bool  # the leak is one signed gap, which was tested from both ends
     diluted: float  # the least share of the rows that were sent to the commonest symbol
     constant: bool  # nothing else passed
+    plain: bool = False  # the plain model passed as it is, so nothing had to be hidden
 
 
 @dataclass(frozen=True, eq=False)

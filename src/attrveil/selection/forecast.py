@@ -22,7 +22,7 @@ from attrveil.hiders.base import Plan, plain_leaks
 from attrveil.hiders.code.hider import CodeFamily
 from attrveil.hiders.code.objective import Label
 from attrveil.hiders.code.planner import Limit, solve
-from attrveil.selection.sequences import SIGNED_SHARE, FixedSequences, likely_passes
+from attrveil.selection.sequences import FixedSequences, Rehearsal
 from attrveil.selection.targets import Target
 
 BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.4)
@@ -214,27 +214,19 @@ def price_from_labels(targets: Sequence[Target], kept: np.ndarray, n_test: int) 
     """Before any training: could these rows certify even a label that leaks nothing?"""
     shares = np.sqrt(np.unique(kept, return_counts=True)[1])  # a guess favours the rare classes
     unrelated = np.random.default_rng(0).choice(len(shares), len(kept), p=shares / shares.sum())
-    samples = [
-        each.split_at(len(kept)).samples(unrelated[each.secret.groups])[0] for each in targets
+    signed = len(shares) == 2 and [len(each.secret.cell_weights) for each in targets] == [2]
+    rooms = [
+        Rehearsal(each.split_at(len(kept)))
+        .draws(unrelated[each.secret.groups])
+        .forecast(each.budget, (1.0, n_test / len(kept)), 0.0, 0 if signed else None)
+        .room(ERROR / (1 + signed))
+        for each in targets
     ]
-    signed = [each.table.size for each in samples] == [4]
-    error, gap = (ERROR * SIGNED_SHARE, 0.0) if signed else (ERROR, None)
-    budget, sizes = max(each.budget for each in targets), (1.0, n_test / len(kept))
-
-    def shown(loosest: float) -> bool:
-        return all(
-            likely_passes(sample, target.budget / (budget or 1) * loosest, error, sizes, 0.0, gap)
-            for sample, target in zip(samples, targets, strict=True)
-        )
-
     opening = f"{n_test:,} rows will certify the release."
-    if shown(budget):
+    budget = max(each.budget for each in targets)
+    if np.median(np.min(rooms, 0)) >= 0:
         return f"{opening} They are enough for a budget of {budget:g}."
-    looser = next((each for each in _LOOSER_BUDGETS if each > budget and shown(each)), None)
-    return (
-        f"{opening} They are few for a budget of {budget:g}, so some rows will get a constant, "
-        "which costs utility." + (f" A budget of {looser:g} would avoid that." if looser else "")
-    )
+    return f"{opening} They are few for a budget of {budget:g}, which costs utility."
 
 
 def price_of(

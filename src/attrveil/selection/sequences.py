@@ -1,6 +1,7 @@
-"""The releases that calibration will test, and their order. No test row is known here.
+"""The walks that calibration will take, and each one's share of the error. No test row is known.
 
-A power analysis on the fitting rows says which releases are likely to pass. It does not bear on
+They are chosen by a power analysis: a multiplier bootstrap of the fitting rows draws the test rows
+many times, and the walks that keep most over those draws are taken. That does not bear on
 validity: a wrong guess costs utility.
 """
 
@@ -8,44 +9,187 @@ import bisect
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
-from attrveil.auditing import bounds
 from attrveil.auditing.bounds import SymbolSample
 from attrveil.auditing.certificate import ERROR, is_binomial
 from attrveil.hiders.base import Aim, Plan, Planner, SymbolFamily
 from attrveil.selection.targets import Sides, Target
 
-SIGNED_SHARE = 0.45  # of the error, for each walk along a signed gap; the fallback has the rest
-_SHARES = (0.0, 0.03, 0.08, 0.16, 0.3, 1.0)  # of the rows that escape dilution
-_AIMS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1.0)
-_STEPS = 16  # between two solved plans
+_SHARES = (0.0, 0.03, 0.08, 0.16, 0.3)  # of the rows that escape dilution
+_SHARES_OF_LEVELS = (0.45, 0.3, 0.16)
+_AIMS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.99)
+_STEPS, _GAP_STEPS = 6, 16  # between two solved plans
 _GAP_KNOTS = 7
+_MOST_SIGNED = 6  # symbols; with more, steering one gap mends too little of the error
+_LOOSENED = 3  # of the largest sizes that may pass
 
-_DRAWS = 48
-_SPARE = 0.08  # of the budget, so that the two walks of a signed gap overlap
+# Ways to divide the error. Each walk is chosen to add most to those before it.
+_DIVISIONS = ((1.0,), (0.1, 0.9), (0.25, 0.75), (0.5, 0.5), (0.1, 0.3, 0.6), (0.1, 0.45, 0.45))
+_RESERVE = 0.05  # of the error, for diluted releases, where every other walk may find nothing
+_CAUTION = 0.8  # the power of the utility whose mean is maximised; under 1, it shuns a collapse
+_UNLIKELY = 0.05
+
+_DRAWS, _DRAWN_GROUPS = 200, 4_000
+# The released model is not quite the cross-fitted ones, so a few draws err far more than the rest.
+_SURPRISES = np.resize([0.8] * 11 + [5.0], _DRAWS)
+_FITTED_ERROR = 0.7  # the share of the fitting rows' sampling variance that a plan inherits
+_LEAST_DOUBT = 0.15  # the same, for a plain model that shows no leak
+_DISBELIEF = 2.0  # times what chance would show: a smaller leak is taken for none
+_SPARE = 0.04  # of the budget, so that the two walks of a signed gap overlap
+
+
+class Walk(NamedTuple):
+    """With a pivot, the plans are ordered by a signed gap, and are tested from both ends."""
+
+    plans: Sequence[Plan]
+    error: float
+    pivot: int | None = None
+
+
+class Forecast(NamedTuple):
+    """A test's parts, as (sides, draws, attackers), in units of advantage."""
+
+    margin: np.ndarray  # the budget, less the advantage that the test rows show
+    spread: np.ndarray  # the standard error of that
+    heaviest: float | None  # the weight of one group, for a betting bound
+    slope: np.ndarray | float = 1.0  # of the advantage along a signed walk
+
+    def room(self, error: float) -> np.ndarray:
+        """What the bound leaves of the budget in each draw. If none, the test fails."""
+        slack = -special.ndtri(error) * self.spread
+        if self.heaviest is not None:
+            surprise = -math.log(error)
+            slack = math.sqrt(2 * surprise) * self.spread + surprise * self.heaviest
+        return ((self.margin - slack) / self.slope).min(2).mean(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """One release's table on the fitting rows, and draws of its sampling error."""
+
+    fitted: SymbolSample
+    noise: np.ndarray  # (draws, symbols, strata, classes)
+
+    def forecast(
+        self, budget: float, sizes: tuple[float, float], aim: float, pivot: int | None
+    ) -> Forecast:
+        """`sizes` are those of the fitting rows and the test rows, as multiples of `fitted`."""
+        secret, table, (fitting, more) = self.fitted.secret, self.fitted.table, sizes
+        if budget >= 1 or len(table) == 1:
+            return Forecast(np.full((1, _DRAWS, 1), budget), np.zeros(1), None)
+        # A leak that the fitting rows show is believed as far as it is aimed at, or beyond chance.
+        even = table.mean(2, keepdims=True)
+        by_chance = np.square(self.noise - self.noise.mean(3, keepdims=True)).sum() / _DRAWS
+        real = max(1 - _DISBELIEF * by_chance / max(np.square(table - even).sum(), 1e-30), 0.0)
+        doubt = max(real, _LEAST_DOUBT)
+        if aim < 1:
+            real = max(real, min(aim / max(self.fitted.advantage, 1e-9), 1.0))
+            doubt = _FITTED_ERROR
+        widths = np.sqrt(doubt * _SURPRISES / fitting + 1 / more)[:, None, None, None]
+        tables = even + real * (table - even) + self.noise * widths
+        scale, slope = secret.n_classes / (secret.n_classes - 1), np.ones(1)
+        if pivot is None:
+            seen = scale * (tables.max(3).sum((1, 2)) + 1 - table.sum() - 1 / secret.n_classes)
+            margin = (budget - seen)[None, :, None]
+            named = np.eye(secret.n_classes)[tables.argmax(3)]
+            recall = (named * self._rates).sum(1)[None, :, None]
+        else:
+            others, shares = np.arange(len(table)) != pivot, table.sum((1, 2))
+            sets = (np.arange(1, 2 ** others.sum())[:, None] >> np.arange(others.sum())) & 1
+            gaps = 2 * np.diff(tables[:, others, 0])[..., 0] @ sets.T
+            margin = (1 - _SPARE) * budget + np.stack([gaps, -gaps])
+            recall = (sets @ shares[others])[:, None, None]
+            slope = (recall[:, 0, 0] + 1e-9) / (recall.max() + 1e-9)
+        rarer = np.minimum(recall, 1 - recall).clip(0)
+        if is_binomial(secret):  # its spread is that of an attacker who is at the budget
+            rarer = np.minimum(rarer + budget / 3, 0.5)
+        spread = scale * np.sqrt(np.sum(rarer * (1 - rarer) * self._variance, (-2, -1)) / more)
+        heaviest = None if is_binomial(secret) else scale * secret.heaviest_group(secret) / more
+        return Forecast(margin, spread, heaviest, slope)
+
+    @cached_property
+    def _rates(self) -> np.ndarray:
+        return self.fitted.table / self.fitted.secret.cell_weights.reshape(self.noise.shape[2:])
+
+    @cached_property
+    def _variance(self) -> np.ndarray:
+        """That of a cell's weight on any symbols, over rate x (1 - rate)."""
+        secret = self.fitted.secret
+        alone = np.bincount(secret.cells, secret.weights**2, len(secret.cell_weights))
+        alone = alone.reshape(self.noise.shape[2:])
+        expected = np.sum(alone * self._rates * (1 - self._rates))
+        if secret.independent or expected < 1e-15:
+            return alone
+        # Rows of one group tend to share a symbol, which widens every variance by about one factor.
+        return alone * np.square(self.noise).sum() / _DRAWS / expected
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    """Every release gets the same multipliers, so like releases pass and fail together."""
+
+    sides: Sides
+
+    def draws(self, symbols: np.ndarray) -> Draws:
+        fitted = self.sides.samples(symbols)[0]
+        secret, (rows, multipliers) = fitted.secret, self._multipliers
+        shape, width = fitted.table.shape, fitted.table.size
+        places = (fitted.outcomes(fitted.n_symbols)[rows], np.arange(len(rows)))
+        marks = sparse.csr_array((np.ones(len(rows), np.float32), places), (width + 1, len(rows)))
+        sums = (marks @ multipliers)[:width].T.reshape(_DRAWS, *shape)
+        rates = fitted.table / secret.cell_weights.reshape(shape[1:])
+        return Draws(fitted, sums - rates.astype(np.float32) * sums.sum(1, keepdims=True))
+
+    @cached_property
+    def _multipliers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some rows, and their (rows, draws). Heavy groups are the likelier to be among them."""
+        secret, rng = self.sides.tuning_secret, np.random.default_rng(0)
+        chance = np.minimum(_DRAWN_GROUPS * np.bincount(secret.groups, secret.weights), 1)
+        rows = np.flatnonzero((rng.random(len(chance)) < chance)[secret.groups])
+        drawn, group = np.unique(secret.groups[rows], return_inverse=True)
+        normals = rng.standard_normal((len(drawn), _DRAWS), np.float32)
+        weights = secret.weights[rows] / np.sqrt(chance[drawn][group])
+        return rows, normals[group] * weights[:, None].astype(np.float32)
+
+
+class _Option(NamedTuple):
+    """A walk, as places in the pool, and the place at which it ends in each draw."""
+
+    places: list[int]
+    error: float
+    signed: bool
+    ends: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class FixedSequences:
-    """`targets` hold the family's own rows. `more` is test people over fitting people."""
+    """The rehearsals hold the family's own rows. `more` is test people over fitting people."""
 
     family: SymbolFamily
     planner: Planner
-    sides: Sequence[Sides]
-    budgets: Sequence[float]  # for each of the sides
+    rehearsals: Sequence[Rehearsal]
+    budgets: Sequence[float]  # for each of the rehearsals
     more: float
     times: float = 1.0  # as many rows as there are, on both sides
+    # Shared with the sequences for other budgets and rows.
+    _blends: dict[tuple[Plan, Plan, float], Plan] = field(default_factory=dict)
+    _draws: dict[Plan, list[Draws]] = field(default_factory=dict)
+    # Not shared.
+    _forecasts: dict[tuple[Plan, bool], list[Forecast]] = field(default_factory=dict, init=False)
+    _rehearsed: dict[float, list[_Option]] = field(default_factory=dict, init=False)
+    _walks: dict[float, list[Walk]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, family: SymbolFamily, targets: Sequence[Target], more: float) -> "FixedSequences":
         planner = family.planner([each.as_leak() for each in targets if each.kind != "pooled"])
-        sides = [each.split_at(len(each.secret.labels)) for each in targets]
-        return cls(family, planner, sides, [each.budget for each in targets], more)
+        rehearsals = [Rehearsal(each.split_at(len(each.secret.labels))) for each in targets]
+        return cls(family, planner, rehearsals, [each.budget for each in targets], more)
 
     def at(self, loosest: float) -> "FixedSequences":
         """With the budgets scaled together. Solved plans are shared."""
@@ -53,15 +197,6 @@ class FixedSequences:
 
     def with_rows(self, times: float) -> "FixedSequences":
         return replace(self, times=times)
-
-    @cached_property
-    def signed(self) -> bool:
-        """Two symbols and two classes make the leak one signed gap, which is cheaper to test."""
-        cells = [len(each.target.secret.cell_weights) for each in self.sides]
-        fewest, *more = self.family.sizes
-        if (fewest, cells) != (2, [2]):
-            return False
-        return not (more and self._passes(self._plan(0.0, more[0]), ERROR, signed=False))
 
     @cached_property
     def constant(self) -> Plan:
@@ -75,44 +210,152 @@ class FixedSequences:
     @property
     def free(self) -> Plan:
         """With nothing hidden."""
-        steered = sum(each.target.kind != "pooled" for each in self.sides)
-        return self.planner.plan(Aim((1.0,) * steered, self.family.sizes[-1]))
+        return self._plain(self.family.sizes[-1])
 
-    def rising(self, error: float) -> list[Plan]:
-        """From the constant, through ever less dilution and more symbols, to ever looser aims."""
-        sizes = self.family.sizes[: 1 if self.signed else None]
-        affordable = itertools.takewhile(
-            lambda size: self._passes(self._plan(0.0, size), error), sizes[1:]
-        )
-        sizes = (sizes[0], *affordable)
-        if len(sizes) > 1:  # what more symbols gain must be set against the aim that they cost
-            best = max(
-                sizes[-3:], key=lambda size: self._last(self._loosening(size), error).utility
-            )
-            sizes = sizes[: sizes.index(best) + 1]
-        more_symbols = [self._plan(0.0, size) for size in sizes[1:-1]]
-        return [*self._diluted, *more_symbols, *self._loosening(sizes[-1])]
-
-    def across(self, error: float) -> list[Plan]:
-        """A signed gap's releases, from the most negative to the most positive."""
-        share = self._last(self._diluted, error).aim.share
-        if share == 0:
-            return []
-        free = self._plan(1.0, 2, share)
-        spare = 4 * gap_error(self.sides[0].samples(self.family.cross_fitted(free))[0])
-        reach = min(self.budgets[0] + spare, 1.0)
-        low, high = np.clip([min(free.gap, 0) - spare, max(free.gap, 0) + spare], -reach, reach)
-        knots = [self._plan(0.0, 2, share, gap) for gap in np.linspace(low, high, _GAP_KNOTS)]
-        plans = [*self._filled(knots), *([free] if low < free.gap < high else [])]
-        return sorted(plans, key=lambda plan: plan.gap)
-
-    def fallback(self) -> list[Plan]:
-        return self._diluted
+    def walks(self, error: float) -> list[Walk]:
+        """Their errors sum to at most `error`."""
+        if error not in self._walks:
+            self._walks[error] = [
+                self._across(self._pool[each.places[0]], each.error)
+                if each.signed
+                else Walk([self._pool[place] for place in each.places], each.error)
+                for each in self._best(error)
+            ]
+        return self._walks[error]
 
     def expected(self, error: float) -> Plan:
-        """Where calibration is likely to end."""
-        error *= SIGNED_SHARE if self.signed else 1
-        return self._last(self.rising(error), error)
+        """The plan that keeps what calibration will keep on average."""
+        ends = np.max([each.ends for each in self._best(error)], 0)
+        utilities = np.array([each.utility for each in self._pool])
+        return self._pool[int(np.abs(utilities - utilities[ends].mean()).argmin())]
+
+    # The choice of walks
+
+    def _best(self, error: float) -> list[_Option]:
+        if error not in self._rehearsed:
+            designs = [self._design([error * part for part in each]) for each in _DIVISIONS]
+            best = max(designs, key=lambda each: self._value(*each))
+            if all(each.signed for each in best):
+                best = [each._replace(error=each.error * (1 - _RESERVE)) for each in best]
+                best.append(self._rising(error * _RESERVE, np.zeros(_DRAWS, int)))
+            self._rehearsed[error] = best
+        return self._rehearsed[error]
+
+    def _design(self, errors: Sequence[float]) -> list[_Option]:
+        taken: list[_Option] = []
+        for error in errors:
+            floor = np.max([np.zeros(_DRAWS, int), *(each.ends for each in taken)], 0)
+            options = [self._rising(error, floor), *self._signed(error)]
+            taken.append(max(options, key=lambda each: self._value(each, *taken)))
+        return taken
+
+    def _value(self, *options: _Option) -> float:
+        return float(self._values[np.max([each.ends for each in options], 0)].mean())
+
+    def _rising(self, error: float, floor: np.ndarray) -> _Option:
+        """Add the step that gains most, until none does. A step that fails costs all after it."""
+        passes = np.array([self._room(each, error) >= 0 for each in self._pool])
+        values, everywhere = self._values, np.arange(len(self._pool))[:, None]
+        places, ends = [0], np.zeros(_DRAWS, int)
+        while True:
+            before = np.array(places)[np.searchsorted(places, everywhere, "right") - 1]
+            changed = np.where(passes, np.maximum(ends, everywhere), before)
+            changed = np.where(ends >= before, changed, ends)
+            worth = values[np.maximum(changed, floor)].mean(1)
+            best = int(worth.argmax())
+            if worth[best] <= values[np.maximum(ends, floor)].mean() + 1e-9:
+                break
+            bisect.insort(places, best)
+            ends = changed[best]
+        # Against a surprise that no draw showed, begin with steps that cannot cost anything.
+        sure = [place for place in range(1, [*places, len(passes)][1]) if passes[place].all()]
+        places = sorted({*places, *sure[:1], *sure[len(sure) // 2 :][:1]})
+        return _Option(places, error, False, ends)
+
+    def _signed(self, error: float) -> list[_Option]:
+        options = []
+        for place, plan in enumerate(self._pool):
+            if not self._steerable(plan):
+                continue
+            room = self._room(plan, error / 2, signed=True)
+            ends = np.full(_DRAWS, place)
+            if (plan.aim.size, plan.aim.share) == (2, 1):  # what room is left goes on the gap
+                for later, each in enumerate(self._pool[place:], place):
+                    if each.aim.size == 2 and each.aim.share == 1 and not each.aim.plain:
+                        ends[room >= max(each.aim.advantages)] = later
+            options.append(_Option([place], error, True, ends * (room >= 0)))
+        return options
+
+    def _across(self, centre: Plan, error: float) -> Walk:
+        """From the most negative gap to the most positive."""
+        size, share, pivot = centre.aim.size, centre.aim.share, self._pivot(centre)
+        (draws,) = self._drawn(centre)
+        spare = 4 * float(np.std(2 * np.diff(draws.noise[:, pivot, 0]))) + 1e-3
+        free = self.planner.plan(Aim((_AIMS[-1],), size, share, pivot=pivot))
+        reach = min(self.budgets[0] + spare, 1.0)
+        low, high = np.clip([min(free.gap, 0) - spare, max(free.gap, 0) + spare], -reach, reach)
+        knots = [
+            self.planner.plan(Aim((0.0,), size, share, float(gap), pivot))
+            for gap in np.linspace(low, high, _GAP_KNOTS)
+        ]
+        plans = self._filled(knots, _GAP_STEPS)
+        plans += [free] if size == 2 and low < free.gap < high else []
+        return Walk(sorted(plans, key=lambda plan: plan.gap), error, pivot)
+
+    # The plans to choose among
+
+    @cached_property
+    def _pool(self) -> list[Plan]:
+        """The constant, and then ever more useful plans."""
+        fewest, *more = self.family.sizes
+        plans, possible = [*self._diluted], [fewest]
+        for size in more:
+            even = self._plan(0.0, size)
+            plans.append(even)
+            if (chance := self._chance(even)) < 0.9 and size <= _MOST_SIGNED:
+                shares = (each for each in _SHARES_OF_LEVELS if each < 0.85 * self._unusual(even))
+                plans += [self._plan(0.0, size, each) for each in shares]
+            if chance >= _UNLIKELY:
+                possible.append(size)
+            elif size > 3:
+                break
+        plans += [plan for size in possible[-_LOOSENED:] for plan in self._loosening(size)]
+        plans += map(self._plain, self.family.sizes)
+        useful = [each for each in dict.fromkeys(plans) if each.utility > self.constant.utility]
+        return [self.constant, *sorted(useful, key=lambda each: each.utility)]
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        return np.array([each.utility - self.constant.utility for each in self._pool]) ** _CAUTION
+
+    @cached_property
+    def _diluted(self) -> list[Plan]:
+        whole = self._plan(0.0, self.family.sizes[0])
+        most = self._unusual(whole)
+        knots = [self._plan(0.0, whole.aim.size, each) for each in _SHARES if each < 0.85 * most]
+        key = (whole, whole, 1.0)
+        last = self._blends.setdefault(key, replace(whole, aim=replace(whole.aim, share=most)))
+        return [*self._filled([*(knots or [self.constant]), last], _STEPS)[:-1], whole]
+
+    def _loosening(self, size: int) -> list[Plan]:
+        aims = _AIMS[: bisect.bisect_left(_AIMS, max(self.budgets)) + 1]
+        return self._filled([self._plan(aim, size) for aim in aims], _STEPS)
+
+    def _plain(self, size: int) -> Plan:
+        return self.planner.plan(Aim((1.0,) * len(self._steered), size))
+
+    def _plan(self, aim: float, size: int, share: float = 1.0) -> Plan:
+        return self.planner.plan(Aim(tuple(aim * part for part in self._steered), size, share))
+
+    def _filled(self, knots: Sequence[Plan], steps: int) -> list[Plan]:
+        plans = [knots[0]]
+        for start, end in itertools.pairwise(knots):
+            for step in range(1, steps):
+                if (key := (start, end, step / steps)) not in self._blends:
+                    self._blends[key] = self.planner.between(*key)
+                plans.append(self._blends[key])
+            plans.append(end)
+        return plans
 
     @cached_property
     def _proportions(self) -> list[float]:
@@ -120,118 +363,45 @@ class FixedSequences:
         return [round(each / loosest, 9) if loosest else 1.0 for each in self.budgets]
 
     @cached_property
-    def _diluted(self) -> list[Plan]:
-        whole = self._plan(0.0, self.family.sizes[0])
-        most = 1 - np.bincount(self.family.cross_fitted(whole)).max() / self._n_rows
-        knots = [self._plan(0.0, whole.aim.size, each) for each in _SHARES if each < 0.85 * most]
-        last = replace(whole, aim=replace(whole.aim, share=most))
-        return [*self._filled([*(knots or [self.constant]), last])[:-1], whole]
+    def _steered(self) -> list[float]:
+        both = zip(self.rehearsals, self._proportions, strict=True)
+        return [part for each, part in both if each.sides.target.kind != "pooled"]
 
-    @property
-    def _n_rows(self) -> int:
-        return self.sides[0].first
+    def _unusual(self, plan: Plan) -> float:
+        """The share of the rows that do not get the commonest symbol."""
+        counts = np.bincount(self.family.cross_fitted(plan))
+        return float(1 - counts.max() / counts.sum())
 
-    def _loosening(self, size: int) -> list[Plan]:
-        aims = _AIMS[: bisect.bisect_left(_AIMS, max(self.budgets)) + 1]
-        return self._filled([self._plan(aim, size) for aim in aims])
+    # What the draws say of one plan
 
-    def _plan(self, aim: float, size: int, share: float = 1.0, gap: float = 0.0) -> Plan:
-        steered = zip(self.sides, self._proportions, strict=True)
-        aims = tuple(aim * part for each, part in steered if each.target.kind != "pooled")
-        return self.planner.plan(Aim(aims, size, share, float(gap)))
+    def _steerable(self, plan: Plan) -> bool:
+        """With two classes, a plan that aims at no leak can be the middle of a signed walk."""
+        cells = [len(each.sides.target.secret.cell_weights) for each in self.rehearsals]
+        even = max(plan.aim.advantages) == 0 and not plan.constant
+        return cells == [2] and even and plan.aim.size <= _MOST_SIGNED
 
-    def _filled(self, knots: Sequence[Plan]) -> list[Plan]:
-        between = [
-            self.planner.between(start, end, step / _STEPS)
-            for start, end in itertools.pairwise(knots)
-            for step in range(_STEPS)
-        ]
-        return [*between, knots[-1]]
+    def _pivot(self, plan: Plan) -> int:
+        return int(self._drawn(plan)[0].fitted.commonest_symbols()[0])
 
-    def _last(self, plans: Sequence[Plan], error: float) -> Plan:
-        """The last that is likely to pass, or else the first."""
-        failing = bisect.bisect_left(plans, True, 1, key=lambda p: not self._passes(p, error))
-        return plans[failing - 1]
+    def _chance(self, plan: Plan) -> float:
+        """Of passing, if it had all of the error."""
+        rooms = [self._room(plan, ERROR)]
+        rooms += [self._room(plan, ERROR / 2, signed=True)] if self._steerable(plan) else []
+        return float(np.mean(np.array(rooms) >= 0, axis=1).max())
 
-    def _passes(self, plan: Plan, error: float, signed: bool | None = None) -> bool:
-        symbols, sizes = self.family.cross_fitted(plan), (self.times, self.times * self.more)
-        aim, signed = max(plan.aim.advantages), self.signed if signed is None else signed
-        gap = min(abs(plan.gap), aim) if signed else None
-        return all(
-            likely_passes(sides.samples(symbols)[0], budget, error, sizes, aim, gap)
-            for sides, budget in zip(self.sides, self.budgets, strict=True)
-        )
+    def _room(self, plan: Plan, error: float, signed: bool = False) -> np.ndarray:
+        if plan is self.constant:
+            return np.zeros(_DRAWS)
+        if (plan, signed) not in self._forecasts:
+            sizes, aim = (self.times, self.times * self.more), max(plan.aim.advantages)
+            self._forecasts[plan, signed] = [
+                each.forecast(budget, sizes, aim, self._pivot(plan) if signed else None)
+                for each, budget in zip(self._drawn(plan), self.budgets, strict=True)
+            ]
+        return np.min([each.room(error) for each in self._forecasts[plan, signed]], 0)
 
-
-def likely_passes(
-    fitted: SymbolSample,
-    budget: float,
-    error: float,
-    sizes: tuple[float, float],
-    aim: float,
-    gap: float | None,
-) -> bool:
-    """`sizes` are those of the fitting rows and the test rows, as multiples of `fitted`.
-
-    `gap` is given if the leak is one signed gap. Its walks find their own place, so no error of
-    the sample counts against them.
-    """
-    secret, (fitting, more) = fitted.secret, sizes
-    if budget >= 1:
-        return True
-    rates = fitted.table / secret.cell_weights.reshape(secret.n_strata, -1)
-    spread = _variance_by_cell(fitted).reshape(secret.n_strata, -1)
-    if gap is not None:
-        seen, recall = abs(gap) + _SPARE * budget, rates[:1]
-    else:
-        # The fitting rows' own error joins that of the test rows.
-        roots = np.sqrt(rates)
-        noise = roots * np.random.default_rng(0).normal(size=(_DRAWS, *rates.shape))
-        noise -= rates * noise.sum(1, keepdims=True)
-        # What the release shows beyond its aim is mostly noise too, which more rows would shrink.
-        kept = min(max(aim / max(fitted.advantage, 1e-9), fitting**-0.5), 1.0)
-        even = fitted.table.mean(2, keepdims=True)
-        tables = (
-            even + kept * (fitted.table - even) + noise * np.sqrt(spread * (1 / fitting + 1 / more))
-        )
-        seen = secret.as_advantage(tables.max(3).sum((1, 2)).mean() + 1 - fitted.table.sum())
-        recall = (np.eye(secret.n_classes)[tables.argmax(3)] * rates).sum(1)
-    if seen > budget:
-        return False
-    if is_binomial(secret):
-        rate = min(1 - float(fitted.table.sum(2).max()), 0.5)
-        first, second = (max(round(each * more), 1) for each in secret.cell_sizes)
-        tilt = bounds.best_tilt(rate, (first, second), error)
-        statistic = seen + (1 - tilt) * rate
-        return all(
-            bounds.p_value(statistic, tilt, budget, rows) <= error
-            for rows in ((first, second), (second, first))
-        )
-    variance = float(np.mean(np.sum(recall * (1 - recall) * spread, axis=(1, 2)))) / more
-    surprise, heaviest = -math.log(error), secret.heaviest_group(secret) / more
-    bet = float(bounds.best_bet(variance, heaviest, surprise))
-    slack = surprise / bet + bet * variance / 2
-    return seen + slack * secret.n_classes / (secret.n_classes - 1) <= budget
-
-
-def gap_error(fitted: SymbolSample) -> float:
-    """The standard error of the signed gap of a two-symbol release, at its largest."""
-    return math.sqrt(_variance_by_cell(fitted).sum())
-
-
-def _variance_by_cell(sample: SymbolSample) -> np.ndarray:
-    """That of a cell's weight on any symbols, over rate x (1 - rate)."""
-    secret = sample.secret
-    alone = np.bincount(secret.cells, secret.weights**2, len(secret.cell_weights))
-    if secret.independent:
-        return alone
-    # Rows of one group tend to share a symbol, which widens every variance by about one factor.
-    pairs, pair = np.unique(secret.groups * len(alone) + secret.cells, return_inverse=True)
-    cell, total = pairs % len(alone), np.bincount(pair, secret.weights)
-    held = sparse.csr_array((secret.weights, (pair, np.maximum(sample.symbols, 0))))
-    rates = sample.table.reshape(sample.n_symbols, -1).T / secret.cell_weights[:, None]
-    concentration = np.square(rates).sum(1)
-    along = held.multiply(rates[cell]).sum(1)
-    scatter = held.power(2).sum() - 2 * total @ along + total**2 @ concentration[cell]
-    expected = alone @ (1 - concentration)
-    return alone * (scatter / expected if expected > 1e-15 else 1.0)
+    def _drawn(self, plan: Plan) -> list[Draws]:
+        if plan not in self._draws:
+            symbols = self.family.cross_fitted(plan)
+            self._draws[plan] = [each.draws(symbols) for each in self.rehearsals]
+        return self._draws[plan]

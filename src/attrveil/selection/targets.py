@@ -17,14 +17,17 @@ from attrveil.auditing.problem import (
     budget_for,
     one_against_rest,
 )
-from attrveil.core.sampling import TEST_SHARE
+from attrveil.core.dataset import MISSING
+from attrveil.core.sampling import TEST_SHARE, child_rng
 from attrveil.hiders.base import Leak
 
 # Under this share of the people, as Kish counts them, a few own so many rows that they would
-# decide the bound.
+# decide the bound. So would one group that is large by all three of these measures.
 _EVEN_ENOUGH = 0.5
-_MOST_TEST_SHARE = 0.6
+_OF_MEAN, _OF_SPREAD, _OF_ROWS = 5, 0.15, 0.001
 _PEOPLE_WANTED = (2.1 / 0.05) ** 2  # times one person's variance, to show 0.05 without dilution
+_FOR_LEVELS = 6  # times as many, for a score
+_MOST_FOR_LEVELS = 0.7  # of the people; a score loses less by a rougher model than by fewer levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,10 @@ class Sides:
         tuning, test = (SymbolSample(secret, symbols[rows]) for secret, rows in self._parts)
         return tuning, test
 
+    @property
+    def tuning_secret(self) -> Secret:
+        return self._parts[0][0]
+
     @cached_property
     def pooling(self) -> Pooling | None:
         return Pooling.of(self.target.secret) if self.target.kind == "pooled" else None
@@ -82,30 +89,47 @@ def targets_of(
     settings: AuditSettings,
     budgets: Mapping[str, float],
 ) -> list[Target]:
-    targets, by_group = [], settings.groups_are_people and few_own_most_rows(groups)
+    targets, by_group = [], few_own_most_rows(groups)
+
+    def secret_of(problem: Problem) -> Secret:
+        secret = Secret.asked_in(problem, groups, by_group)
+        return _one_of_each(secret) if by_group and not settings.groups_are_people else secret
+
     for key, problem in problems.items():
         if (key.view, key.role) != (view, "hide"):
             continue
-        secret, budget = Secret.asked_in(problem, groups, by_group), budget_for(key.name, budgets)
+        secret, budget = secret_of(problem), budget_for(key.name, budgets)
         assert budget is not None
         targets.append(Target(key.name, "row", secret, budget))
         if settings.budget_covers_pooling and settings.groups_are_people:
             targets.append(Target(key.name, "pooled", secret, budget))
         if settings.budget_covers_each_class and problem.n_classes > 2:
             for label in range(problem.n_classes):
-                one = Secret.asked_in(one_against_rest(problem, label), groups, by_group)
+                one = secret_of(one_against_rest(problem, label))
                 targets.append(Target(key.name, "each_class", one, budget))
     return targets
 
 
+def _one_of_each(secret: Secret) -> Secret:
+    """Equal rows get one symbol, so a random one stands for them, and the exact test applies."""
+    rows = secret.labelled(child_rng(0, "copies").permutation(len(secret.labels)))
+    rows = rows[np.unique(secret.groups[rows], return_index=True)[1]]
+    labels = np.full_like(secret.labels, MISSING)
+    labels[rows] = secret.labels[rows]
+    return replace(secret, labels=labels)
+
+
 def few_own_most_rows(groups: np.ndarray | None) -> bool:
+    """Whether a few groups would decide the bound, if every row weighed the same."""
     if groups is None:
         return False
     sizes = np.unique(groups, return_counts=True)[1].astype(np.float64)
-    return bool(sizes.sum() ** 2 / (sizes @ sizes) < _EVEN_ENOUGH * len(sizes))
+    large = max(_OF_MEAN * sizes.mean(), _OF_SPREAD * np.linalg.norm(sizes), _OF_ROWS * len(groups))
+    uneven = sizes.sum() ** 2 / (sizes @ sizes) < _EVEN_ENOUGH * len(sizes)
+    return bool(uneven or sizes.max() > large)
 
 
-def share_to_certify(people: list[np.ndarray]) -> float:
+def share_to_certify(people: list[np.ndarray], output: str = "label") -> float:
     """The share of people to test, from the number in each cell of each hidden problem.
 
     It does not depend on the budget, so that `diagnose` and every fit keep the same rows fresh.
@@ -115,6 +139,8 @@ def share_to_certify(people: list[np.ndarray]) -> float:
         n_classes, cells = cells.shape[-1], np.maximum(cells, 1)
         variance = np.sum(1 / cells) / cells.size**2 * n_classes**2 / (n_classes - 1) ** 2 / 4
         # Any other test is wider, and suffers as much from too few rows to fit on.
-        wanted, most = (1, _MOST_TEST_SHARE) if cells.size == 2 else (3, 0.5)
+        wanted, most = (1, 0.6) if cells.size == 2 else (3, 0.5)
+        if output == "score":
+            wanted, most = _FOR_LEVELS, _MOST_FOR_LEVELS if cells.size == 2 else 0.6
         shares.append(min(wanted * variance * _PEOPLE_WANTED, most))
     return round(max(TEST_SHARE, *shares) * 20) / 20

@@ -5,7 +5,7 @@ Their family is one cross-fitted posterior, its regions, and a map to symbols fo
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -29,7 +29,7 @@ from attrveil.hiders.code.crossfit import THOROUGH, CrossFit, Effort
 from attrveil.hiders.code.objective import Label, Objective, Score
 from attrveil.hiders.code.planner import CodePlanner, Regions
 from attrveil.nn.device import resolve_device
-from attrveil.stages.codebook import Codebook, Posterior, cell_log_chances, pick
+from attrveil.stages.codebook import Codebook, Posterior, Reading, cell_log_chances, pick
 
 _MOST_CHANCES = 2_400  # regions x symbols; the programme's time grows with it
 _FEWEST_REGIONS = 200
@@ -44,6 +44,9 @@ class CodeFamily(SymbolFamily):
         most = min(fit.effort.regions, max(_FEWEST_REGIONS, _MOST_CHANCES // self.sizes[-1]))
         log_chances = cell_log_chances(fit.held_out, fit.kept.n_classes)
         self.regions = Regions.of(log_chances, fit.x, objective, most, fit.seed)
+        self.plain = self.regions
+        if (projection := objective.plain_projection()) is not None:
+            self.plain = Regions.of(log_chances, fit.x, objective, most, fit.seed, projection)
 
     def at(self, knob: float) -> Candidate:
         affordable = [each for each in self.sizes if each * _ROWS_PER_LEVEL <= len(self.fit.x)]
@@ -51,14 +54,15 @@ class CodeFamily(SymbolFamily):
         return self.freeze(self.planner(self.leaks).plan(aim))
 
     def planner(self, leaks: Sequence[Leak]) -> Planner:
-        return CodePlanner(self.objective, self.regions, leaks)
+        return CodePlanner(self.objective, self.regions, self.plain, leaks)
 
     def cross_fitted(self, plan: Plan) -> np.ndarray:
-        return pick(_thresholds(plan), self.regions.of_rows, self.regions.ranks)
+        regions = self._regions_of(plan)
+        return pick(_thresholds(plan), regions.of_rows, regions.ranks)
 
     def reader(self, x: np.ndarray) -> Callable[[Plan], np.ndarray]:
-        located = self.regions.atlas.locate_rows(self._posterior, x)
-        return lambda plan: pick(_thresholds(plan), *located)
+        located = cache(lambda regions: regions.atlas.locate_rows(self._posterior, x))
+        return lambda plan: pick(_thresholds(plan), *located(self._regions_of(plan)))
 
     def raw_scores(self, x: np.ndarray) -> np.ndarray:
         return self._scores(self._posterior.logits(x))
@@ -68,13 +72,13 @@ class CodeFamily(SymbolFamily):
         if plan is None:
             return self._scores(self.fit.held_out)
         symbols = self.cross_fitted(plan)
-        values = self.objective.reading(symbols, plan.chances.T @ self.regions.modelled).values
+        values = self._reading(plan, symbols).values
         assert values is not None
         return values[symbols]
 
     def freeze(self, plan: Plan) -> Candidate:
         symbols, objective = self.cross_fitted(plan), self.objective
-        reading = objective.reading(symbols, plan.chances.T @ self.regions.modelled)
+        reading = self._reading(plan, symbols)
         marks = np.eye(plan.aim.size)[symbols].T
 
         def summed(cells: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
@@ -95,8 +99,15 @@ class CodeFamily(SymbolFamily):
             details |= {"cross_fitted_accuracy": objective.utility(rates)}
         else:
             details |= {"levels": len(np.unique(symbols))}
-        release = Codebook(self._posterior, self.regions.atlas, _thresholds(plan), reading)
+        atlas = self._regions_of(plan).atlas
+        release = Codebook(self._posterior, atlas, _thresholds(plan), reading)
         return Candidate(max(*plan.aim.advantages, abs(plan.aim.gap)), release, details)
+
+    def _regions_of(self, plan: Plan) -> Regions:
+        return self.plain if plan.aim.plain else self.regions
+
+    def _reading(self, plan: Plan, symbols: np.ndarray) -> Reading:
+        return self.objective.reading(symbols, plan.chances.T @ self._regions_of(plan).modelled)
 
     def _scores(self, logits: np.ndarray) -> np.ndarray:
         return self.objective.predict(np.exp(cell_log_chances(logits, self.fit.kept.n_classes)))

@@ -15,7 +15,7 @@ from attrveil.core.dataset import MISSING, Attribute, cell_codes, classes_within
 from attrveil.core.errors import InputError
 from attrveil.stages.codebook import Reading
 
-LEVELS = (2, 3, 4, 6, 8, 12, 16)
+LEVELS = (2, 3, 4, 5, 6, 8, 12, 16)
 _AMOUNT_BINS = 6
 _OWN_CLASS_SHARE = 0.01  # fewer rows without a kept label than this are not worth modelling apart
 _PRIOR_ROWS = 10  # a level's value leans on the model this much, so it is never a few people's own
@@ -107,6 +107,10 @@ class Objective(ABC):
 
     def projection(self, chances: np.ndarray) -> np.ndarray | None:
         """(cells, coordinates), if the best map depends on fewer numbers than all the chances."""
+        return None
+
+    def plain_projection(self) -> np.ndarray | None:
+        """The same when nothing is hidden, if that deserves regions of its own."""
         return None
 
 
@@ -222,6 +226,9 @@ class Score(Objective):
         spread = np.sqrt(np.var(chances @ self.standardised, axis=0).sum())
         hidden = np.tile(np.eye(self.hidden.n_classes), (self.kept.n_classes, 1))
         return np.hstack([self.standardised / max(spread, 1e-6), hidden]).astype(np.float32)
+
+    def plain_projection(self) -> np.ndarray | None:
+        return self.standardised.astype(np.float32)
 
     def _means(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weight and the mean outcome of each part, from its share of each cell."""

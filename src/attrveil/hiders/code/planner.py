@@ -7,7 +7,7 @@ the limit on it linear.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -30,6 +30,7 @@ _WHOLE_OVERSHOOT_COST = 6.0  # whole regions cannot hit an aim exactly, and must
 _MAX_NODES = 100
 
 _TRUST_ROWS = 10  # a cell's measured rates count as much as the model's at this many rows
+_LEAST_TRUST = 0.35  # in the real labels, where they depart from the model by no more than chance
 _CORRECTIONS = 4
 _SETTLED = 5e-4  # a correction that moves the weights by less than this is the last
 _OVERSHOOT_CHARGE = 3
@@ -46,11 +47,19 @@ class Regions:
 
     @classmethod
     def of(
-        cls, log_chances: np.ndarray, x: np.ndarray, objective: Objective, most: int, seed: int
+        cls,
+        log_chances: np.ndarray,
+        x: np.ndarray,
+        objective: Objective,
+        most: int,
+        seed: int,
+        projection: np.ndarray | None = None,
     ) -> Self:
         rng, emphasis = child_rng(seed, "regions"), objective.emphasis()
         sample = rng.permutation(len(x))[:_SAMPLE_ROWS]
-        projection = objective.projection(np.exp(log_softmax(log_chances[sample] + emphasis, 1)))
+        if projection is None:
+            lifted = log_softmax(log_chances[sample] + emphasis, 1)
+            projection = objective.projection(np.exp(lifted))
         kinds = np.unique(x @ rng.normal(size=x.shape[1]), return_inverse=True)[1]
         log_chances = _shared_by_equal_rows(log_chances, kinds)
         centres = _centres(coordinates(log_chances[sample], emphasis, projection), most)
@@ -81,10 +90,10 @@ def _shared_by_equal_rows(log_chances: np.ndarray, kinds: np.ndarray) -> np.ndar
 
 
 def _centres(sample: np.ndarray, most: int) -> np.ndarray:
-    distinct, first = np.unique(sample, axis=0, return_index=True)
+    first = np.unique(sample.round(3), axis=0, return_index=True)[1]
     count = max(2, min(most, len(sample) // _MIN_REGION_ROWS))
-    if len(distinct) <= count:
-        return distinct
+    if len(first) <= count:
+        return sample[first]
     # Started at random rows, so that regions are small where rows are dense and none is too heavy.
     clusters = KMeans(count, init=sample[np.sort(first)[:count]], n_init=1, max_iter=12)
     with without_spinning("openmp"):
@@ -180,17 +189,20 @@ class _Mass:
 
     modelled: np.ndarray
     error: np.ndarray  # what the real labels add to that
+    variance: np.ndarray  # of the measured weight, if the model is right
 
 
 class CodePlanner(Planner):
     """Solving on measured shares would chase the noise in each small region, and solving on the
     model's would inherit its bias. So the model ranks the regions, and the real labels correct
-    only the totals.
+    only the totals, and only as far as they depart from it by more than chance.
     """
 
-    def __init__(self, objective: Objective, regions: Regions, leaks: Sequence[Leak]) -> None:
-        self.objective, self.regions, self.leaks = objective, regions, leaks
-        self._masses = [self._mass(each) for each in leaks]
+    def __init__(
+        self, objective: Objective, regions: Regions, plain: Regions, leaks: Sequence[Leak]
+    ) -> None:
+        self.objective, self.regions, self.plain, self.leaks = objective, regions, plain, leaks
+        self._masses = self._trusted([self._mass(each) for each in leaks])
         self._plans: dict[Aim, Plan] = {}
 
     def plan(self, aim: Aim) -> Plan:
@@ -210,19 +222,26 @@ class CodePlanner(Planner):
             start.aim.size,
             blend(start.aim.share, end.aim.share),
             blend(start.aim.gap, end.aim.gap),
+            start.aim.pivot,
         )
         return self._scored(aim, chances)
 
     def _solve(self, aim: Aim) -> Plan:
+        if aim.plain:
+            best = self.objective.gain(aim.size, self.plain.modelled).argmax(1)
+            chances = np.eye(aim.size)[best]
+            return Plan(aim, chances, self.objective.utility(chances.T @ self.plain.modelled), 0.0)
         gain, dilution = self.objective.gain(aim.size, self.regions.modelled), None
         if aim.share < 1:
-            undiluted = self.plan(Aim((0.0,) * len(self.leaks), aim.size))
-            usual = int(np.argmax(self.regions.sizes @ undiluted.chances))
+            usual = int(np.argmax(self._even_shares(aim.size, 1.0)))
             dilution = Dilution(usual, self.regions.sizes, 1 - aim.share)
             if aim.share == 0:
                 return self._scored(aim, np.eye(aim.size)[np.full(len(gain), usual)])
-        # Taken off the table, so that what is left must be even.
-        shift = -aim.gap * np.array([[0.25, -0.25], [-0.25, 0.25]]) if aim.gap else 0.0
+        shift: np.ndarray | float = 0.0
+        if aim.gap:  # taken off the table, so that what is left must be even
+            pivot = np.arange(aim.size) == aim.pivot
+            others = (self._even_shares(aim.size, aim.share) + 1e-9) * ~pivot
+            shift = aim.gap * np.outer(others / others.sum() - pivot, [0.25, -0.25])
         offsets = [np.zeros((aim.size, each.error.shape[1])) for each in self._masses]
         tried = []
         for attempt in range(_CORRECTIONS):
@@ -244,9 +263,13 @@ class CodePlanner(Planner):
             offsets = [offset + pace * move for offset, move in zip(offsets, moves, strict=True)]
         return self._scored(aim, max(tried, key=lambda each: each[0])[1])
 
+    def _even_shares(self, size: int, share: float) -> np.ndarray:
+        """Each symbol's share of the rows, in the plan that aims at no leak."""
+        return self.regions.sizes @ self.plan(Aim((0.0,) * len(self.leaks), size, share)).chances
+
     def _scored(self, aim: Aim, chances: np.ndarray) -> Plan:
-        table = self._tables(chances)[0]
-        gap = 2 * float(table[1, 1] - table[1, 0]) if table.shape == (2, 2) else 0.0
+        weights = self._tables(chances)[0][aim.pivot]
+        gap = 2 * float(weights[0] - weights[1]) if len(weights) == 2 else 0.0
         utility = self.objective.utility(chances.T @ self.regions.modelled)
         return Plan(aim, chances, utility, gap)
 
@@ -262,5 +285,26 @@ class CodePlanner(Planner):
 
         modelled = regions.modelled @ summed(self.objective.cells, len(self.objective.counts))
         rows = np.bincount(leak.cells, minlength=width)
+        trust = rows / (rows + _TRUST_ROWS)
         error = summed(regions.of_rows, len(modelled)) - modelled
-        return _Mass(modelled, error * rows / (rows + _TRUST_ROWS))
+        weight = np.bincount(leak.cells, leak.weights, width) / np.maximum(rows, 1)
+        expected = modelled / np.maximum(weight, 1e-300)  # in rows
+        chance = expected / np.maximum(expected.sum(1, keepdims=True), 1e-300)
+        return _Mass(modelled, error * trust, modelled * weight * (1 - chance) * trust**2)
+
+    def _trusted(self, masses: list[_Mass]) -> list[_Mass]:
+        """Shrink each error by the share of it that chance explains, as James and Stein do."""
+        sizes = self.objective.sizes
+        size = sizes[len(sizes) // 2]
+        limits = [
+            Limit(mass.modelled, np.zeros((size, mass.error.shape[1])), leak.shape[1], 0.0)
+            for mass, leak in zip(masses, self.leaks, strict=True)
+        ]
+        chances = solve(self.objective.gain(size, self.regions.modelled), limits)
+        unusual = 1 - self.regions.sizes @ chances  # each class's total is known exactly
+        shrunk = []
+        for each in masses:
+            by_chance = unusual @ (chances.T @ each.variance).sum(1)
+            trust = 1 - by_chance / max(np.square(chances.T @ each.error).sum(), 1e-300)
+            shrunk.append(replace(each, error=each.error * max(trust, _LEAST_TRUST)))
+        return shrunk
