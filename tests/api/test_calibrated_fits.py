@@ -1,10 +1,13 @@
 """Each kind of certified release, checked against many new rows."""
 
 import logging
+import warnings
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import r2_score, roc_auc_score
 from synthetic import best_lookup_advantage, table
 
@@ -15,6 +18,14 @@ from attrveil.report.commands import decision_of
 pytestmark = pytest.mark.usefixtures("quick_hiders_module")
 
 NEW = table(30_000, seed=9)
+GRID = np.linspace(-3, 5, 40)
+
+
+def run_onnx(path, rows):
+    session = onnxruntime.InferenceSession(path)
+    cells = rows.assign(town=rows.town.fillna(""))
+    feed = {each.name: cells[each.name].to_numpy() for each in session.get_inputs()}
+    return session.run(None, feed)[0]
 
 
 def fit(rows, **arguments):
@@ -78,6 +89,79 @@ def test_an_amount_is_predicted_in_its_own_units():
     assert (result.verdict, result.outputs) == ("certified", ("predicted_y",))
     assert best_lookup_advantage(amounts, new.p) <= 0.15
     assert 0.5 < r2_score(new.y, amounts) == pytest.approx(result.usefulness.amount.r2.value, 0.1)
+
+
+def test_levels_that_were_asked_for_get_the_verdict_that_they_earn():
+    proved, unproved = (fit(table(2500), levels=5, max_advantage=each) for each in (0.2, 0.02))
+    assert (proved.output, proved.verdict) == ("score", "certified")
+    assert best_lookup_advantage(proved.transform(NEW), NEW.p) <= 0.2
+    assert (unproved.verdict, unproved.certificate) == ("inconclusive", None)
+    assert "No score on 5 levels" in unproved.reasons[0]
+    with pytest.warns(UserWarning, match="not shown to be met"):
+        assert [len(np.unique(each.transform(NEW))) for each in (proved, unproved)] == [5, 5]
+
+
+def test_a_continuous_score_is_met_at_best_and_its_cut_offs_are_bounded():
+    result = fit(table(5000), levels=0, max_advantage=0.2)
+    chance = result.transform(NEW)[:, 0]
+    assert (result.verdict, result.certificate) == ("met", None)
+    assert len(np.unique(chance)) > 0.9 * len(NEW) and 0 <= chance.min() < chance.max() <= 1
+    assert roc_auc_score(NEW.y == "yes", chance) > 0.85
+    cut_off = stats.ks_2samp(chance[NEW.p == 1], chance[NEW.p == 2]).statistic
+    assert cut_off < result.cut_off_advantage < 0.12
+    assert "far less than a certificate" in " ".join(decision_of(result.to_dict()).attacker)
+
+
+def test_a_continuous_score_whose_exact_values_leak_does_not_pass():
+    """Each of 100 codes belongs to one class, and gets a value of its own."""
+    rng = np.random.default_rng(0)
+    code = rng.integers(100, size=4000)
+    rows = pd.DataFrame({"a": code, "y": code + rng.normal(size=4000), "p": code % 2})
+    result = fit(rows, levels=0, max_advantage=0.2, repeats="people")
+    assert result.verdict == "exceeded"
+
+
+@pytest.mark.parametrize("levels", [None, 0])
+def test_a_monotone_score_holds_in_python_and_onnx_against_the_data(levels, tmp_path):
+    """The amount rises with b but for a dip, and b also tells of p."""
+
+    def dipped(rows):
+        return rows.assign(y=rows.b + 1.5 * np.sin(2.5 * rows.b) - rows.a)
+
+    ways = {"b": "up", "A": "down"}
+    result = fit(dipped(table(4000)), monotone=ways, levels=levels, max_advantage=0.2)
+    result.model.save(tmp_path / "m")
+    model, people = attrveil.load(tmp_path / "m"), NEW[:150].reset_index(drop=True)
+    assert result.holds and result.usefulness.amount.r2.value > 0.5
+    if levels is None:
+        assert best_lookup_advantage(model.transform(NEW), NEW.p) <= 0.2
+    model.export_onnx(tmp_path / "m.onnx")
+    for column, sign in (("b", 1), ("a", -1)):
+        rows = people.loc[people.index.repeat(40)].assign(**{column: np.tile(GRID, len(people))})
+        with warnings.catch_warnings(action="ignore"):  # of a shift
+            scores = model.transform(rows), run_onnx(tmp_path / "m.onnx", rows)
+        for each in scores:
+            steps = sign * np.diff(each.reshape(len(people), -1))
+            assert steps.min() > -1e-5 and np.mean(steps.sum(1) > 0) > 0.9
+        assert np.mean(np.isclose(*scores, atol=1e-3)) > 0.999
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"levels": 1}, "from 2 to 32, or 0"),
+        ({"levels": 4, "output": "label"}, "are for a score"),
+        ({"levels": 0, "also_certify": [0.1]}, "score in levels"),
+        ({"levels": 0, "keep": "town"}, "score of one number"),
+        ({"monotone": {"a": "sideways"}}, "direction"),
+        ({"monotone": ["a"]}, "maps columns"),
+        ({"monotone": {"town": "up"}}, "no order"),
+        ({"monotone": {"e": "up"}}, "column"),
+    ],
+)
+def test_a_shape_that_a_score_cannot_take_is_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        fit(table(600), **arguments)
 
 
 def test_several_budgets_share_one_error_and_a_refit_is_warned_of(tmp_path):

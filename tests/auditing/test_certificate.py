@@ -18,7 +18,13 @@ from attrveil.auditing.bounds import (
     p_value,
     seen_first,
 )
-from attrveil.auditing.certificate import ROW_COUNT, certify_pooled, certify_symbols, shown_within
+from attrveil.auditing.certificate import (
+    ROW_COUNT,
+    certify_pooled,
+    certify_symbols,
+    highest_cut_off,
+    shown_within,
+)
 
 
 def certified(symbols, labels, groups=None, given=None, budget=None, by=certify_symbols):
@@ -102,6 +108,18 @@ def test_attackers_of_rare_symbols_are_tested_at_their_level():
     tuning = sample()
     passed = sum(shown_within(sample(), tuning, 0.1, 0.2) for _ in range(600))
     assert 15 < passed < 120
+
+
+@pytest.mark.parametrize(("classes", "size"), [(2, 1), (2, 4), (3, 1)])
+def test_the_bound_on_cut_offs_covers_the_best_one(classes, size):
+    """The last class is shifted by one standard deviation, so the best cut-off lies half way."""
+    rng, truth = np.random.default_rng(0), (2 * stats.norm.cdf(0.5) - 1) / (classes - 1)
+    groups = np.arange(300 * classes).repeat(size)
+    secret, found = Secret.of(groups % classes, classes, groups=groups), []
+    for _ in range(40):
+        scores = rng.normal(size=300 * classes)[groups] + (secret.labels == classes - 1)
+        found.append(highest_cut_off(scores, secret, 0.05))
+    assert truth < np.sort(found)[2] < np.median(found) < truth + 0.14
 
 
 def test_many_symbols_are_covered_when_only_large_groups_leak():

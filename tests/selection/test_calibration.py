@@ -78,10 +78,10 @@ def test_the_signed_walk_reaches_past_the_budget_on_the_useful_side():
     family = CodeHider(device="cpu").prepare(
         Task(x, (attribute("y", y),), (attribute("p", p),)), (), QUICK
     )
-    sequences = FixedSequences.of(family, [Target("p", "row", Secret.of(p, 2), 0.25)], 3.0)
+    sequences = FixedSequences.of(family, [Target("p", "row", Secret.of(p, 2), 0.06)], 0.4)
     plans = next(each.plans for each in sequences.walks(0.05) if each.pivot is not None)
     assert [each.gap for each in plans] == pytest.approx([e.aim.gap for e in plans], abs=0.01)
-    assert abs(max(plans, key=lambda each: each.utility).gap) > 0.25
+    assert abs(max(plans, key=lambda each: each.utility).gap) > 0.06
 
 
 @pytest.mark.parametrize("classes", [2, 3])

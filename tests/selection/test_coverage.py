@@ -58,6 +58,7 @@ def wrong_choices(classes, kind, error=ERROR):
         cross_fitted=lambda plan: plan.chances.argmax(1)[fitting],
         reader=lambda regions: lambda plan: plan.chances.argmax(1)[regions],
         freeze=lambda plan: plan,
+        dilutes=True,
     )
     sequences = SimpleNamespace(family=family, constant=CONSTANT, walks=WALKS[kind])
     wrong = 0

@@ -134,6 +134,7 @@ class FitResult(AuditResult):
     calibration: Calibration | None = None
     coarseness: Coarseness | None = None
     also_certified: tuple[FurtherBudget, ...] = ()
+    cut_off_advantage: float | None = None  # no one cut-off on a continuous score has more
 
     def transform(self, data: Any, **source: Unpack[SourceOptions]) -> np.ndarray:
         return self.model.transform(data, **source)
@@ -175,6 +176,8 @@ def fit(
     output: str | None = None,
     max_advantage: Budget | None = None,
     also_certify: Sequence[float] | None = None,
+    levels: int | None = None,
+    monotone: Mapping[str, str] | None = None,
     hidden_known: bool = False,
     useful_for: Names | None = None,
     privacy_weight: float | None = None,
@@ -190,9 +193,10 @@ def fit(
     """Keep `keep` and hide `hide`. Check the result's `verdict` before releasing anything.
 
     `output` is "label", "score" or "vector". `max_advantage` is one budget, or one for each hidden
-    attribute by name; `also_certify` lists further budgets under the same 95%. With
-    `hidden_known`, the model reads the hidden columns too. `privacy_weight` is the paper's lambda.
-    With `out`, the model, the JSON and the report are saved there.
+    attribute by name; `also_certify` lists further budgets under the same 95%. `levels` fixes the
+    number of a score's levels, and 0 makes it continuous. `monotone` maps columns to "up" or
+    "down". With `hidden_known`, the model reads the hidden columns too. `privacy_weight` is the
+    paper's lambda. With `out`, the model, the JSON and the report are saved there.
     """
     request = Request(
         method=method,
@@ -204,6 +208,8 @@ def fit(
         impose_sr=impose_sr,
         cell_ratio=cell_ratio,
         output=output,
+        levels=levels,
+        monotone=monotone,
         hidden_known=hidden_known,
         also_certify=also_certify,
         useful_for=as_names(useful_for) or None,
@@ -216,9 +222,15 @@ def fit(
             *dict.fromkeys([*as_names(options.get("expose")), *request.useful_for])
         ]
     result = fit_in(open_workspace(data, keep, hide, options), request)
-    if result.calibration:
+    if result.calibration or levels:
         budgets = [max(result.budgets.values()), *(each.budget for each in result.also_certified)]
-        settings = (options.get("seed") or 0, result.method, result.view, hidden_known)
+        settings: tuple[object, ...] = (
+            options.get("seed") or 0,
+            result.method,
+            result.view,
+            hidden_known,
+        )
+        settings += (levels, monotone) if levels or monotone else ()
         digest = result.run.digests["data"]
         result = result.warned(*refit_warnings(digest, result.budgets, budgets, settings))
     if out is not None:
@@ -278,6 +290,7 @@ def _result(fitting: Fitting, audited: Audited, reason: str) -> FitResult:
         price=selected.price,
         calibration=choice.calibration,
         coarseness=choice.coarseness,
+        cut_off_advantage=choice.cut_off_advantage,
     )
     return with_its_cost(result)
 

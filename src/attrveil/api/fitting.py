@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from attrveil.api.options import Request
+from attrveil.api.options import Request, signs_of
 from attrveil.api.workspace import FOR_SYMBOLS, FOR_VECTORS, Workspace
 from attrveil.auditing.auditor import Auditor, Predicted
 from attrveil.auditing.doubts import Doubt
@@ -23,6 +23,7 @@ from attrveil.core.sampling import Split, child_seed, deal
 from attrveil.correlation.statistical import cell_ratio_for_sr, resample_rows
 from attrveil.hiders.base import Family, Hider, Task
 from attrveil.inputs.features import Standardiser
+from attrveil.inputs.table import TableEncoder
 from attrveil.model.known import KnownLabels
 from attrveil.nn.network import Head, freeze, train_trunk
 from attrveil.selection.choice import Choice
@@ -43,7 +44,11 @@ class TrainingData:
 
 
 def training_data(
-    workspace: Workspace, rows: np.ndarray, needs_vectors: bool, hidden_known: bool = False
+    workspace: Workspace,
+    rows: np.ndarray,
+    needs_vectors: bool,
+    hidden_known: bool = False,
+    monotone: Mapping[str, str] | None = None,
 ) -> TrainingData:
     data, (featuriser, x), encoder = workspace.data, workspace.featurised, None
     rows = rows[combine(data.hide).codes[rows] != MISSING]
@@ -67,7 +72,13 @@ def training_data(
     if isinstance(featuriser, Standardiser) and workspace.inputs.kind == "vectors":
         units = (featuriser.centre, featuriser.scale)
     keep, hide = (tuple(each.take(rows) for each in role) for role in (data.keep, data.hide))
-    task = Task(x[rows], keep, hide, groups[rows], hidden_known, units)
+    signs = None
+    if monotone:
+        if not isinstance(featuriser, TableEncoder):
+            raise InputError("--monotone names columns, so the inputs must be a table.")
+        signs = featuriser.signs(signs_of(monotone))
+        signs = np.pad(signs, (0, x.shape[1] - len(signs)))
+    task = Task(x[rows], keep, hide, groups[rows], hidden_known, units, signs)
     return TrainingData(encoder, known, x, rows, task)
 
 
@@ -141,7 +152,9 @@ class Fitting:
         cls, hider: Hider, request: Request, workspace: Workspace, split: Split, rows: np.ndarray
     ) -> Self:
         auditor = workspace.auditor(split, hider_was_trained=True)
-        learnt = training_data(workspace, rows, hider.needs_vectors, request.hidden_known)
+        learnt = training_data(
+            workspace, rows, hider.needs_vectors, request.hidden_known, request.monotone
+        )
         return cls(hider, request, workspace, learnt, auditor, workspace.doubts)
 
     def at(self, settings: Sequence[float], seeds: Sequence[int] = ()) -> Iterator[Selected]:
@@ -167,7 +180,7 @@ class Fitting:
         side = self.raw_scores(selected.family) if self.request.hidden_known else None
         predicted = self.auditor.predict(release)
         findings = self.auditor.judge(
-            predicted, selected.budgets, self.doubts, choice.certificates, side
+            predicted, selected.budgets, (*self.doubts, *choice.doubts), choice.certificates, side
         )
         findings = findings.warned(*choice.warnings, *choice.candidate.warnings)
         return Audited(selected, release, predicted, findings, side)

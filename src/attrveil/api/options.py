@@ -25,7 +25,17 @@ EVERY_OTHER = "*"  # in a mapping of budgets
 
 # The command line and a study each know how to read a value of each kind.
 Kind = Literal[
-    "text", "path", "switch", "integer", "number", "names", "numbers", "ratio", "bins", "budget"
+    "text",
+    "path",
+    "switch",
+    "integer",
+    "number",
+    "names",
+    "numbers",
+    "ratio",
+    "bins",
+    "budget",
+    "pairs",
 ]
 Place = Literal["study", "dataset", "hider"]
 
@@ -173,6 +183,25 @@ class Request:
             "numbers", "Further budgets to certify under the same 95%.", metavar="A,B", study=None
         ),
     ] = None
+    levels: Annotated[
+        int | None,
+        Option(
+            "integer",
+            "That many levels of a score, or 0 for a continuous one.",
+            metavar="N",
+            study="hider",
+            for_hider=True,
+        ),
+    ] = None
+    monotone: Annotated[
+        Mapping[str, str] | None,
+        Option(
+            "pairs",
+            "The score never falls (up) or never rises (down) as that column grows.",
+            metavar="COL=up|down,...",
+            study=None,
+        ),
+    ] = None
     hidden_known: Annotated[
         bool, Option("switch", "The model will be given the hidden column too.", study="hider")
     ] = False
@@ -238,6 +267,16 @@ def one_of(what: str, value: str | None, choices: Sequence[str]) -> Any:
     if choice not in choices:
         raise unknown_name(what, str(value), choices)
     return choice
+
+
+def signs_of(monotone: Mapping[str, str]) -> dict[str, int]:
+    if not isinstance(monotone, Mapping):
+        raise InputError('monotone maps columns to directions, as in {"age": "up"}.')
+    signs = {"up": 1, "down": -1}
+    return {
+        str(name): signs[one_of("direction", str(way), tuple(signs))]
+        for name, way in monotone.items()
+    }
 
 
 def budgets_by_name(budget: Budget | None, hidden: Sequence[str]) -> dict[str, float]:

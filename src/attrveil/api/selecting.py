@@ -19,7 +19,7 @@ from attrveil.api.forecasting import (
     quick_forecast,
     sequences_of,
 )
-from attrveil.api.options import DEFAULT_BUDGET, OPTIONS, Request, budgets_by_name, one_of
+from attrveil.api.options import DEFAULT_BUDGET, OPTIONS, Request, budgets_by_name, one_of, signs_of
 from attrveil.api.workspace import FOR_VECTORS, Workspace
 from attrveil.auditing.certificate import ERROR
 from attrveil.core import limits
@@ -27,8 +27,9 @@ from attrveil.core.dataset import combine
 from attrveil.core.errors import InputError
 from attrveil.core.runtime import progress
 from attrveil.hiders.base import Hider, SymbolFamily
+from attrveil.hiders.code.hider import check_levels
 from attrveil.hiders.registry import DEFAULTS, HIDERS, PAPERS
-from attrveil.selection.calibrate import calibrate
+from attrveil.selection.calibrate import bound_cut_offs, calibrate
 from attrveil.selection.choice import validate
 from attrveil.selection.forecast import ForecastPoint, LabelForecaster, price_from_labels, price_of
 from attrveil.selection.targets import targets_of
@@ -43,6 +44,7 @@ Budgets = Mapping[str, float]
 Selection = tuple[Fitting, list[Selected]]  # a release for each of the budgets asked for
 
 _FOR_CALIBRATION = (1.0, 0.0, 0.0)  # the test rows make the choice, so the hider gets all the rest
+_MOST_FOR_CONTINUOUS = 0.5  # of the people, as test rows
 
 
 def choose_method(request: Request, keeps: bool, protocol: str | None) -> tuple[str, str]:
@@ -55,6 +57,8 @@ def choose_method(request: Request, keeps: bool, protocol: str | None) -> tuple[
         hider, reason = PAPERS, "lambda, an encoder and the paper's protocol belong to it"
     elif output:
         hider, reason = DEFAULTS[output], f"you asked for a {output}"
+    elif _shapes_a_score(request):
+        hider, reason = DEFAULTS["score"], "--levels and --monotone belong to a score"
     elif keeps and request.dim is None:
         hider = DEFAULTS["label"]
         reason = "there is an attribute to keep, and no --dim was asked for"
@@ -86,6 +90,10 @@ def knob_name(hider: Hider) -> str:
 
 def _sets_papers_options(request: Request) -> bool:
     return request.privacy_weight is not None or request.encoder is not None
+
+
+def _shapes_a_score(request: Request) -> bool:
+    return request.levels is not None or bool(request.monotone)
 
 
 def _takes(hider: type[Hider], option: str) -> bool:
@@ -121,8 +129,15 @@ def _check(hider: type[Hider], request: Request, keeps: bool, output: str | None
         raise InputError(
             f"The {name} hider cannot use the hidden column. Leave out --hidden-known or --method."
         )
-    if request.also_certify and not hider.few_symbols:
-        raise InputError("--also-certify is for a label or a score, which are certified.")
+    if _shapes_a_score(request) and not _takes(hider, "levels"):
+        raise InputError(
+            f"--levels and --monotone are for a score, but the {name} hider releases a "
+            f"{hider.output}. Leave them out, or ask for --output score."
+        )
+    check_levels(request.levels)
+    signs_of(request.monotone or {})
+    if request.also_certify and (not hider.few_symbols or request.levels == 0):
+        raise InputError("--also-certify is for a label or a score in levels, which are certified.")
     if len(request.also_certify or ()) > MAX_FURTHER_BUDGETS:
         raise InputError(f"--also-certify takes at most {MAX_FURTHER_BUDGETS} budgets.")
     if request.useful_for and hider.output != "vector":
@@ -135,6 +150,8 @@ def _check(hider: type[Hider], request: Request, keeps: bool, output: str | None
 def select(hider: Hider, request: Request, workspace: Workspace, with_forecast: bool) -> Selection:
     """Each way of choosing divides the rows as it needs, so it also sets up the fitting."""
     budgets, *further = _all_budgets(hider, request, workspace)
+    if request.levels == 0:
+        return _continuous(hider, request, workspace, budgets)
     if hider.few_symbols:
         return _calibrated(hider, request, workspace, [budgets, *further], with_forecast)
     way = _searched if budgets and request.privacy_weight is None else _at_setting
@@ -177,6 +194,24 @@ def _searched(
     family, validator = hider.prepare(learnt.task, hider.ladder), strict.validator()
     choice = validate(family, hider.ladder, learnt.x[validator.rows], validator, budgets)
     return fitting, Selected(family, choice, budgets)
+
+
+def _continuous(
+    hider: Hider, request: Request, workspace: Workspace, budgets: Budgets
+) -> Selection:
+    """It aims at no leak, and its attackers need rows of their own, as a vector's do."""
+    share = min(certifying_share(workspace, hider.output), _MOST_FOR_CONTINUOUS)
+    workspace = workspace.with_test_share(share)
+    fitting = Fitting.on_split(hider, request, workspace, workspace.split(FOR_VECTORS))
+    auditor, learnt, test = fitting.auditor, fitting.learnt, fitting.auditor.split.test
+    settings, family = auditor.settings, hider.prepare(learnt.task, [0.0])
+    targets = targets_of(
+        auditor.plan.problems, settings.view, auditor.data.groups, settings, budgets
+    )
+    choice = bound_cut_offs(family.at(0.0), [each.on(test) for each in targets], learnt.x[test])
+    if not settings.certifiable:
+        choice = replace(choice, cut_off_advantage=None)
+    return fitting, [Selected(family, choice, budgets)]
 
 
 def _calibrated(

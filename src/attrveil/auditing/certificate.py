@@ -13,7 +13,7 @@ rows, and what tells those ranges apart is not covered.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -97,11 +97,7 @@ def highest_advantage(test: SymbolSample, tuning: SymbolSample, error: float) ->
     """The true advantage is more than this with a chance of at most `error`."""
     if not is_binomial(test.secret):
         return test.secret.as_advantage(bounds.highest_score(test, tuning, error, None))
-    low, high = test.advantage, 1.0
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        low, high = (low, middle) if shown_within(test, tuning, middle, error) else (middle, high)
-    return high
+    return _least(lambda budget: shown_within(test, tuning, budget, error), test.advantage)
 
 
 def shown_within(
@@ -152,6 +148,39 @@ def _departures(shares: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
     steps = np.round(np.arcsin(np.sqrt(np.minimum(sets @ shares, 0.5))) / _ANGLE_STEP)
     for step in np.unique(steps)[::-1]:
         yield math.sin(step * _ANGLE_STEP) ** 2, sets[steps == step]
+
+
+def highest_cut_off(scores: np.ndarray, secret: Secret, error: float) -> float:
+    """Bounds each attacker who names one class below a cut-off on the scores, and one above.
+
+    The best cut-off is fixed by the population, so this too needs no union correction.
+    """
+    order = np.argsort(scores, kind="stable")
+    weights = np.zeros((len(scores), len(secret.cell_weights)))
+    weights[np.arange(len(scores)), secret.cells[order]] = secret.weights[order]
+    totals = weights.cumsum(0).reshape(len(scores), secret.n_strata, secret.n_classes)
+    below = totals[np.append(np.diff(scores[order]) > 0, True)]
+    score = float((below.max(2) + (totals[-1] - below).max(2)).max(0).sum())
+    if not is_binomial(secret):  # by Hoeffding's inequality, over the groups
+        squares = np.square(np.bincount(secret.groups, secret.weights)).sum()
+        slack = math.sqrt(-math.log(error) * squares / 2)
+        return secret.as_advantage(score + slack + secret.unseen_weight)
+    seen, (first, second) = secret.as_advantage(score), map(int, secret.cell_sizes)
+    return _least(
+        lambda gap: all(
+            bounds.p_value(seen, 1.0, gap, sizes) <= error
+            for sizes in ((first, second), (second, first))
+        ),
+        seen,
+    )
+
+
+def _least(shown: Callable[[float], bool], low: float) -> float:
+    high = 1.0
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (low, middle) if shown(middle) else (middle, high)
+    return high
 
 
 def is_binomial(secret: Secret) -> bool:

@@ -25,6 +25,7 @@ _TYPES: dict[Kind, Any] = {
     "ratio": str,
     "bins": list[str],
     "budget": list[str],
+    "pairs": list[str],
 }
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a CelebA or LFW folder.")]
@@ -123,7 +124,17 @@ def _parsed(option: Option, text: Any) -> Any:
             return _bins(text)
         case "budget":
             return budget(text)
+        case "pairs":
+            return _pairs(text, option)
     return text
+
+
+def _pairs(texts: Sequence[str], option: Option) -> dict[str, str]:
+    pairs = [each.rpartition("=") for each in names(texts) or ()]
+    given = {name.strip(): value.strip() for name, _, value in pairs}
+    if not given or "" in given or len(given) < len(pairs):
+        raise InputError(f"Write {_spelling(option)} {option.metavar}, naming each column once.")
+    return given
 
 
 def _bins(texts: Sequence[str]) -> Any:

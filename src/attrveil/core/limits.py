@@ -12,3 +12,4 @@ MIN_CLASS_ROWS = 10  # fewer cannot be spread over the fit, attack, validation a
 MIN_PEOPLE = 5  # a value that fewer share could identify them, so no model or release keeps it
 MIN_SCORED = 10  # independent test rows in a class or cell; fewer say nothing about it
 RARE_PEOPLE = 100  # --merge-rare pools the hidden classes that have fewer
+MAX_LEVELS = 32  # of a score; with more, a continuous one serves

@@ -33,6 +33,7 @@ class Task:
     groups: np.ndarray | None = None
     hidden_known: bool = False  # if so, the last columns are each hidden attribute, one-hot
     units: tuple[np.ndarray, np.ndarray] | None = None  # vectors were x * units[1] + units[0]
+    monotone: np.ndarray | None = None  # for each feature: 1 if a score must rise with it, -1, or 0
 
     def labelled(self) -> "Task":
         """The rows that have every kept label."""
@@ -79,8 +80,8 @@ class Trained(Family):
 class Hider(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """Fitting a hider proves nothing about privacy: judge its output with `attrveil.audit`.
 
-    `attrveil.fit` passes those of `dim`, `encoder`, `view`, `metric`, `random_state` and `device`
-    that the constructor takes.
+    `attrveil.fit` passes those of `dim`, `levels`, `encoder`, `view`, `metric`, `random_state` and
+    `device` that the constructor takes.
     """
 
     name: ClassVar[str]  # for --method
@@ -225,6 +226,7 @@ class Planner(ABC):
 
 class SymbolFamily(Family):
     sizes: tuple[int, ...]  # the numbers of symbols that it can release, fewest first
+    dilutes: bool = True  # false if the user asked for just that many
 
     @abstractmethod
     def planner(self, leaks: Sequence[Leak]) -> Planner: ...

@@ -12,6 +12,7 @@ import pandas as pd
 from attrveil.core.cells import (
     category_key,
     distinct_texts,
+    find_column,
     find_model_columns,
     first_cell,
     is_categorical,
@@ -209,6 +210,25 @@ class TableEncoder(Featuriser):
             if isinstance(part, CategoryColumn) and (fault := part.fault(table[name], cells[-1])):
                 faults.append(fault)
         return Batch(out, tuple(cells), faults=tuple(faults))
+
+    def signs(self, directions: Mapping[str, int]) -> np.ndarray:
+        """For each feature, the sign that is given for its column of amounts, or else 0."""
+        starts = np.cumsum([0, *(part.width for part in self.parts)])
+        signs = np.zeros(self.width, dtype=np.int64)
+        for given, sign in directions.items():
+            name = find_column(given, self.types)
+            if self._part_types.get(name, "category") == "category":
+                why = (
+                    "holds categories, which have no order" if name in self.columns else "is unused"
+                )
+                raise InputError(
+                    f"--monotone names '{name}', which {why}. Name an input that holds numbers or "
+                    "dates."
+                )
+            if signs[place := starts[self.columns.index(name)]]:
+                raise InputError(f"--monotone names '{name}' twice. Give it one direction.")
+            signs[place] = sign
+        return signs
 
     def blurred(self, features: np.ndarray) -> list[str]:
         """The columns in which over 1% of these rows hold a category too rare to be encoded."""

@@ -41,8 +41,14 @@ def coarseness(result: Json) -> list[str]:
 def output(result: Json) -> str:
     if result["outputs"] == ["symbol"]:
         return "Each row is released as one label."
-    if levels := result["details"].get("levels"):
-        return f"Each row is released as a score, on {levels} levels."
+    if (levels := result["details"].get("levels")) is not None:
+        score = f"a score, on {levels} levels" if levels else "a continuous score"
+        ways = result["run"]["arguments"].get("monotone") or {}
+        promises = [
+            f" It never {'falls' if 'up' in way.lower() else 'rises'} as {name} alone grows."
+            for name, way in ways.items()
+        ]
+        return f"Each row is released as {score}.{''.join(promises)}"
     width = len(result["outputs"])
     return f"Each row is released as {'one number' if width == 1 else f'{width:,} numbers'}."
 

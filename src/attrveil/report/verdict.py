@@ -104,6 +104,8 @@ def cost_of_budget(fit: Json) -> tuple[list[str], list[str]]:
     """Warnings that the budget has left little of a fitted release, and what would mend it."""
     price, calibration, utility = fit["price"], fit["calibration"], fit[fit["view"]]["utility"]
     warnings, steps = recipient.coarseness(fit), []
+    if fit.get("cut_off_advantage") is not None and not passes(fit["verdict"]):
+        steps.append("Leave out --levels 0: a score in levels can be certified on these rows.")
     little = utility and utility["value"] < recipient.NEXT_TO_NOTHING
     if calibration and (calibration["constant"] or little):
         warnings.append("This release keeps next to nothing, so it is not worth deploying.")
@@ -368,9 +370,14 @@ def _further_budgets(result: Json) -> list[str]:
 
 
 def _attacker_gets(result: Json) -> tuple[str, ...]:
-    return tuple(
-        line for each in hidden_worst_first(result) for line in _on_attribute(result, each)
-    )
+    lines = [line for each in hidden_worst_first(result) for line in _on_attribute(result, each)]
+    if (most := result.get("cut_off_advantage")) is not None:
+        lines.append(
+            "With 95% confidence, no one cut-off on the score has an advantage over "
+            f"{bound(most)}. That covers far less than a certificate: each further cut-off can add "
+            "as much again, and the exact values may give everything away."
+        )
+    return tuple(lines)
 
 
 def _attacker_gauges(result: Json) -> list[Gauge]:

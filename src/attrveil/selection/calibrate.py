@@ -16,13 +16,16 @@ import numpy as np
 from attrveil.auditing.bounds import Side
 from attrveil.auditing.certificate import (
     CONFIDENCE,
+    ERROR,
     INDEPENDENT,
     ONE_ROW,
     Certificate,
     Certificates,
+    highest_cut_off,
     shown_within,
 )
-from attrveil.hiders.base import Plan
+from attrveil.auditing.doubts import Doubt
+from attrveil.hiders.base import Candidate, Plan
 from attrveil.selection.choice import Calibration, Choice
 from attrveil.selection.sequences import FixedSequences, Walk
 from attrveil.selection.targets import Sides, Target
@@ -86,10 +89,31 @@ def calibrate(
     best, walk = max(
         [(sequences.constant, Walk((), 0.0)), *passed], key=lambda each: each[0].utility
     )
+    if best.constant and not sequences.family.dilutes:
+        return _unproved(sequences)
     diluted = round(1 - float(best.aim.share), 3)
     calibration = Calibration(error, walk.pivot is not None, diluted, best.constant, best.aim.plain)
     certificates = _certificates(test.sides, best, len(x))
     return Choice(sequences.family.freeze(best), calibration=calibration, certificates=certificates)
+
+
+def _unproved(sequences: FixedSequences) -> Choice:
+    """The levels that were asked for. They have had their test, so they can no longer pass."""
+    plan = sequences.evenest
+    doubt = Doubt(
+        f"No score on {plan.aim.size} levels could be shown to be within the budget.",
+        "Ask for fewer levels, or leave out --levels to get as many as the rows can certify.",
+    )
+    return Choice(sequences.family.freeze(plan), certificates=Certificates(), doubts=(doubt,))
+
+
+def bound_cut_offs(candidate: Candidate, targets: Sequence[Target], x: np.ndarray) -> Choice:
+    """A continuous score has no certificate. `targets` hold the test rows, whose inputs are `x`."""
+    scores, found = candidate.release.apply(x)[:, 0], []
+    for secret in (each.secret for each in targets if each.kind != "pooled"):
+        rows = secret.labelled(np.arange(len(x)))
+        found.append(highest_cut_off(scores[rows], secret.take(rows), ERROR))
+    return Choice(candidate, certificates=Certificates(), cut_off_advantage=max(found))
 
 
 def _certificates(all_sides: Sequence[Sides], plan: Plan, rows: int) -> Certificates:

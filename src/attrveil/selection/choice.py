@@ -11,6 +11,7 @@ import numpy as np
 
 from attrveil.auditing.auditor import ValidationScores, Validator
 from attrveil.auditing.certificate import Certificates
+from attrveil.auditing.doubts import Doubt
 from attrveil.auditing.problem import budget_for
 from attrveil.core.records import Estimate
 from attrveil.core.runtime import progress
@@ -56,6 +57,8 @@ class Choice:
     coarseness: Coarseness | None = None
     calibration: Calibration | None = None
     certificates: Certificates | None = None
+    doubts: tuple[Doubt, ...] = ()
+    cut_off_advantage: float | None = None  # proved of any one cut-off on a continuous score
 
 
 @dataclass(frozen=True, eq=False)

@@ -202,6 +202,11 @@ class FixedSequences:
     def constant(self) -> Plan:
         return self._plan(0.0, self.family.sizes[0], share=0.0)
 
+    @property
+    def evenest(self) -> Plan:
+        """Undiluted, and aiming at no leak."""
+        return self._plan(0.0, self.family.sizes[0])
+
     @cached_property
     def unlimited(self) -> Plan:
         """What endless rows would allow."""
@@ -228,6 +233,10 @@ class FixedSequences:
         ends = np.max([each.ends for each in self._best(error)], 0)
         utilities = np.array([each.utility for each in self._pool])
         return self._pool[int(np.abs(utilities - utilities[ends].mean()).argmin())]
+
+    def chance(self, error: float) -> float:
+        """That anything but the constant passes."""
+        return float(np.mean(np.max([each.ends for each in self._best(error)], 0) > 0))
 
     # The choice of walks
 
@@ -308,7 +317,7 @@ class FixedSequences:
     def _pool(self) -> list[Plan]:
         """The constant, and then ever more useful plans."""
         fewest, *more = self.family.sizes
-        plans, possible = [*self._diluted], [fewest]
+        plans, possible = [*self._diluted] if self.family.dilutes else [], [fewest]
         for size in more:
             even = self._plan(0.0, size)
             plans.append(even)
@@ -330,7 +339,7 @@ class FixedSequences:
 
     @cached_property
     def _diluted(self) -> list[Plan]:
-        whole = self._plan(0.0, self.family.sizes[0])
+        whole = self.evenest
         most = self._unusual(whole)
         knots = [self._plan(0.0, whole.aim.size, each) for each in _SHARES if each < 0.85 * most]
         key = (whole, whole, 1.0)

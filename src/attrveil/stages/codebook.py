@@ -2,6 +2,8 @@
 
 The posterior models Pr(kept, hidden | inputs) as Pr(kept | inputs) Pr(hidden | kept, inputs). Its
 logits are one block for the kept classes, then a block of hidden classes for each kept class.
+
+A score that must be monotone, or continuous, is a `Staircase` instead.
 """
 
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ from attrveil.stages.release import Graph, Release, register
 LOG_SCALE = 0.04
 LOG_FLOOR = -30.0
 _CHUNK = 8_192  # rows; with more, the network's hidden layer falls out of the processor's cache
+_SHORTEST_RUN = 1e-2  # of a standardised prediction; a steeper ramp would magnify rounding
 _HIGHEST_RANK = 0.99999  # a remainder can round up to 1, which would pass every threshold
 
 
@@ -220,3 +223,83 @@ class Codebook(Release):
         )
         reading = Reading(names, tensors.get("values"))
         return cls(Posterior.from_state(state), atlas, tensors["thresholds"], reading)
+
+
+@register
+@dataclass(frozen=True, eq=False)
+class Staircase(Release):
+    """A score that rises with one prediction, at knots that depend on the likely hidden class.
+
+    The model's first output is the prediction, and the others choose the row of knots. So if the
+    first is monotone in a column, and the others do not read it, the score is monotone in it.
+    """
+
+    model: Posterior
+    centres: np.ndarray  # (groups, the model's other outputs)
+    knots: np.ndarray  # (groups, knots), rising
+    values: np.ndarray  # rising: one for each knot if it is continuous, and otherwise one more
+    name: str
+
+    kind: ClassVar[str] = "staircase"
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @property
+    def meaning(self) -> str:
+        return f"the score: {self.name}"
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        prediction, groups = predict_and_group(self.model, self.centres, x)
+        if len(self.values) > self.knots.shape[1]:
+            return self.values[pick(self.knots, groups, prediction), None]
+        climbed = ((prediction[:, None] - self.knots[groups, :-1]) / self._runs[groups]).clip(0, 1)
+        return (climbed * np.diff(self.values)).sum(1, keepdims=True) + self.values[0]
+
+    def to_onnx(self, graph: Graph, x: str) -> str:
+        def real(values: np.ndarray | float) -> str:
+            return graph.constant(values, np.float32)
+
+        outputs, width = self.model.to_onnx(graph, x), 1 + self.centres.shape[1]
+        prediction, hidden = (
+            graph.op("Slice", outputs, *map(graph.integers, (*span, 1)))
+            for span in ((0, 1), (1, width))
+        )
+        products = graph.op("MatMul", hidden, real(self.centres.T))
+        closeness = graph.op("Sub", products, real(np.square(self.centres).sum(1) / 2))
+        groups = graph.op("ArgMax", closeness, axis=1, keepdims=0)
+        if len(self.values) > self.knots.shape[1]:
+            knots = graph.op("Gather", real(self.knots), groups)
+            reached = graph.cast(graph.op("GreaterOrEqual", prediction, knots), np.int64)
+            level = graph.op("ReduceSum", reached, graph.integers(1))
+            return graph.op("Gather", real(self.values), level)
+        starts, runs = (
+            graph.op("Gather", real(each), groups) for each in (self.knots[:, :-1], self._runs)
+        )
+        along = graph.op("Div", graph.op("Sub", prediction, starts), runs)
+        climbed = graph.op("Clip", along, real(0), real(1))
+        rises = graph.op("Mul", climbed, real(np.diff(self.values)))
+        total = graph.op("ReduceSum", rises, graph.integers(1))
+        return graph.op("Add", total, real(self.values[:1]))
+
+    def state(self) -> State:
+        model = self.model.state()
+        tensors = {"centres": self.centres, "knots": self.knots, "values": self.values}
+        return State(self.kind, {"name": self.name} | model.config, tensors | model.tensors)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        centres, knots, values = (state.tensors[name] for name in ("centres", "knots", "values"))
+        return cls(Posterior.from_state(state), centres, knots, values, state.config["name"])
+
+    @property
+    def _runs(self) -> np.ndarray:
+        return np.maximum(np.diff(self.knots), np.float32(_SHORTEST_RUN))
+
+
+def predict_and_group(
+    model: Posterior, centres: np.ndarray, x: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    outputs = model.logits(x)
+    return outputs[:, 0], nearest(outputs[:, 1:], centres)

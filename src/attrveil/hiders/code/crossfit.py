@@ -6,11 +6,12 @@ them too. `stages.codebook` lays out the logits.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 
 from attrveil.core.dataset import Attribute, cell_codes
@@ -20,7 +21,7 @@ from attrveil.nn.network import freeze
 from attrveil.nn.stack import StackedMLP, fit_logistic, linear_layer, train_stack, whitening
 from attrveil.stages.codebook import Posterior
 from attrveil.stages.forest import MAX_LEAVES, Forest
-from attrveil.stages.network import Network
+from attrveil.stages.network import Network, linear
 
 _MANY_ROWS = 8_000
 
@@ -30,6 +31,9 @@ _WORTHWHILE = 0.01  # trees are slow, so they must lower the loss by this share
 WIDE = 128
 _RARE = 0.004  # a column that departs from its median in fewer rows costs time and adds nothing
 _MIN_LEAF_ROWS = 20
+_RIDGE = 3.0
+
+Boosted: TypeAlias = HistGradientBoostingClassifier | HistGradientBoostingRegressor
 
 
 @dataclass(frozen=True)
@@ -126,12 +130,12 @@ class CrossFit:
         """Each model is the mean of its folds."""
         weight, bias = self._unrotate(self._theta[1:], self._theta[0])
         scale = torch.as_tensor(self.weights["linear"])
-        linear = linear_layer(weight * scale, bias * scale + torch.as_tensor(self.bias))
+        layer = linear_layer(weight * scale, bias * scale + torch.as_tensor(self.bias))
         network = self._merged_network() if "network" in self.weights else None
         forest = None
         if "trees" in self.weights:
             forest = mean_forest(self._forests, self.weights["trees"]).averaged(self.x)
-        return Posterior(freeze(nn.Sequential(linear)), network, forest)
+        return Posterior(freeze(nn.Sequential(layer)), network, forest)
 
     def _rotate(self) -> Tensor:
         x = torch.tensor(self.x, device=self.device)
@@ -320,6 +324,35 @@ class Booster:
             raise RuntimeError("This scikit-learn stores trees in a way that attrveil cannot read.")
 
 
+@without_spinning("openmp")
+def distil(x: np.ndarray, targets: np.ndarray, signs: np.ndarray, seed: int) -> Posterior:
+    """A linear model of the targets, and trees for what it leaves.
+
+    The first output is monotone in each column whose sign is not 0. The others never read those.
+    """
+    free = signs == 0
+    blind, weights, biases, models = x * free, [], [], []
+    for output, target in enumerate(targets.T):
+        seen = blind if output else x
+        # A slope could only be added to, never flattened, so the trees alone shape those columns.
+        weights.append(Ridge(_RIDGE).fit(seen.astype(np.float64), target).coef_ * free)
+        rest = target - x @ weights[-1]
+        biases.append(rest.mean())
+        trees = HistGradientBoostingRegressor(
+            learning_rate=0.15,
+            max_iter=80,
+            max_leaf_nodes=MAX_LEAVES,
+            min_samples_leaf=_MIN_LEAF_ROWS,
+            max_bins=31 if x.shape[1] > WIDE else 255,
+            monotonic_cst=None if output else signs,
+            early_stopping=False,
+            random_state=seed,
+        )
+        models.append((trees.fit(seen, rest - biases[-1]), np.array([output]), 1.0))
+    layer = linear(np.stack(weights, 1), np.array(biases))
+    return Posterior(Network((layer,)), None, read_forest(models).averaged(x))
+
+
 def mean_forest(forests: Sequence[Forest], weights: np.ndarray) -> Forest:
     """The folds' trees together, with each logit scaled by its weight."""
     parts = [each.tensors() for each in forests]
@@ -328,9 +361,7 @@ def mean_forest(forests: Sequence[Forest], weights: np.ndarray) -> Forest:
     return replace(joined, value=(joined.value * scale).astype(np.float32))
 
 
-def read_forest(
-    models: Sequence[tuple[HistGradientBoostingClassifier, np.ndarray, float]],
-) -> Forest:
+def read_forest(models: Sequence[tuple[Boosted, np.ndarray, float]]) -> Forest:
     """Each model comes with the logit number of each of its classes, and a weight."""
     trees = []
     for model, outputs, weight in models:

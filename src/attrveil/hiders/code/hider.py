@@ -4,14 +4,17 @@ Their family is one cross-fitted posterior, its regions, and a map to symbols fo
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
+from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
+from sklearn.isotonic import isotonic_regression
 
 from attrveil.core import limits
-from attrveil.core.dataset import combine
+from attrveil.core.dataset import Attribute, combine
 from attrveil.core.errors import InputError
 from attrveil.hiders.base import (
     Aim,
@@ -25,28 +28,38 @@ from attrveil.hiders.base import (
     Task,
     plain_leaks,
 )
-from attrveil.hiders.code.crossfit import THOROUGH, CrossFit, Effort
+from attrveil.hiders.code.crossfit import THOROUGH, CrossFit, Effort, distil
 from attrveil.hiders.code.objective import Label, Objective, Score
-from attrveil.hiders.code.planner import CodePlanner, Regions
+from attrveil.hiders.code.planner import Clusters, CodePlanner, Regions, Steps
 from attrveil.nn.device import resolve_device
-from attrveil.stages.codebook import Codebook, Posterior, Reading, cell_log_chances, pick
+from attrveil.stages.codebook import (
+    Codebook,
+    Posterior,
+    Reading,
+    Staircase,
+    cell_log_chances,
+    pick,
+    predict_and_group,
+)
+from attrveil.stages.release import Release
 
 _MOST_CHANCES = 2_400  # regions x symbols; the programme's time grows with it
 _FEWEST_REGIONS = 200
 _ROWS_PER_LEVEL = 1_000
+_MOST_GROUPS, _ROWS_PER_GROUP, _STEPS = 12, 120, 20  # of a staircase
+_SUREST = 1e-5  # a chance nearer than this to 0 or 1 would swamp a fit to the log odds
 
 
 class CodeFamily(SymbolFamily):
     """`leaks` are what `at` holds to its knob, which is an advantage on the cross-fitted rows."""
 
+    regions: Regions
+    plain: Regions  # those of a plan that hides nothing
+
     def __init__(self, fit: CrossFit, objective: Objective, leaks: Sequence[Leak]) -> None:
         self.fit, self.objective, self.leaks, self.sizes = fit, objective, leaks, objective.sizes
-        most = min(fit.effort.regions, max(_FEWEST_REGIONS, _MOST_CHANCES // self.sizes[-1]))
-        log_chances = cell_log_chances(fit.held_out, fit.kept.n_classes)
-        self.regions = Regions.of(log_chances, fit.x, objective, most, fit.seed)
-        self.plain = self.regions
-        if (projection := objective.plain_projection()) is not None:
-            self.plain = Regions.of(log_chances, fit.x, objective, most, fit.seed, projection)
+        self.dilutes = objective.levels is None
+        self._log_chances = cell_log_chances(fit.held_out, fit.kept.n_classes)
 
     def at(self, knob: float) -> Candidate:
         affordable = [each for each in self.sizes if each * _ROWS_PER_LEVEL <= len(self.fit.x)]
@@ -55,14 +68,6 @@ class CodeFamily(SymbolFamily):
 
     def planner(self, leaks: Sequence[Leak]) -> Planner:
         return CodePlanner(self.objective, self.regions, self.plain, leaks)
-
-    def cross_fitted(self, plan: Plan) -> np.ndarray:
-        regions = self._regions_of(plan)
-        return pick(_thresholds(plan), regions.of_rows, regions.ranks)
-
-    def reader(self, x: np.ndarray) -> Callable[[Plan], np.ndarray]:
-        located = cache(lambda regions: regions.atlas.locate_rows(self._posterior, x))
-        return lambda plan: pick(_thresholds(plan), *located(self._regions_of(plan)))
 
     def raw_scores(self, x: np.ndarray) -> np.ndarray:
         return self._scores(self._posterior.logits(x))
@@ -98,16 +103,17 @@ class CodeFamily(SymbolFamily):
             details |= {"symbols": list(reading.names)}
             details |= {"cross_fitted_accuracy": objective.utility(rates)}
         else:
-            details |= {"levels": len(np.unique(symbols))}
-        atlas = self._regions_of(plan).atlas
-        release = Codebook(self._posterior, atlas, _thresholds(plan), reading)
+            levels = len(np.unique(reading.values[symbols], axis=0))
+            details |= {"levels": 0 if objective.levels == 0 else levels}
+        release = self._release(plan, reading)
         return Candidate(max(*plan.aim.advantages, abs(plan.aim.gap)), release, details)
 
-    def _regions_of(self, plan: Plan) -> Regions:
-        return self.plain if plan.aim.plain else self.regions
+    @abstractmethod
+    def _release(self, plan: Plan, reading: Reading) -> Release: ...
 
     def _reading(self, plan: Plan, symbols: np.ndarray) -> Reading:
-        return self.objective.reading(symbols, plan.chances.T @ self._regions_of(plan).modelled)
+        regions = self.plain if plan.aim.plain else self.regions
+        return self.objective.reading(symbols, plan.chances.T @ regions.modelled)
 
     def _scores(self, logits: np.ndarray) -> np.ndarray:
         return self.objective.predict(np.exp(cell_log_chances(logits, self.fit.kept.n_classes)))
@@ -115,6 +121,93 @@ class CodeFamily(SymbolFamily):
     @cached_property
     def _posterior(self) -> Posterior:
         return self.fit.posterior()
+
+
+class _Codebooks(CodeFamily):
+    regions: Clusters
+    plain: Clusters
+
+    def __init__(self, fit: CrossFit, objective: Objective, leaks: Sequence[Leak]) -> None:
+        super().__init__(fit, objective, leaks)
+        most = min(fit.effort.regions, max(_FEWEST_REGIONS, _MOST_CHANCES // self.sizes[-1]))
+        arguments = (self._log_chances, fit.x, objective, most, fit.seed)
+        self.regions = self.plain = Clusters.of(*arguments)
+        if (projection := objective.plain_projection()) is not None:
+            self.plain = Clusters.of(*arguments, projection)
+
+    def cross_fitted(self, plan: Plan) -> np.ndarray:
+        regions = self._regions_of(plan)
+        return pick(_thresholds(plan), regions.of_rows, regions.ranks)
+
+    def reader(self, x: np.ndarray) -> Callable[[Plan], np.ndarray]:
+        located = cache(lambda regions: regions.atlas.locate_rows(self._posterior, x))
+        return lambda plan: pick(_thresholds(plan), *located(self._regions_of(plan)))
+
+    def _release(self, plan: Plan, reading: Reading) -> Release:
+        return Codebook(self._posterior, self._regions_of(plan).atlas, _thresholds(plan), reading)
+
+    def _regions_of(self, plan: Plan) -> Clusters:
+        return self.plain if plan.aim.plain else self.regions
+
+
+class _Staircases(CodeFamily):
+    """Its model is distilled from the cross-fitted chances, so it does not overfit the labels."""
+
+    regions: Steps
+    plain: Steps
+
+    def __init__(
+        self, fit: CrossFit, objective: Objective, leaks: Sequence[Leak], signs: np.ndarray
+    ) -> None:
+        super().__init__(fit, objective, leaks)
+        prediction = self._scores(fit.held_out).astype(np.float64)
+        if objective.keep[0].amounts is None:
+            prediction = np.log(prediction + _SUREST) - np.log(1 - prediction + _SUREST)
+        prediction = (prediction - prediction.mean()) / max(prediction.std(), 1e-300)
+        cells = np.exp(self._log_chances).reshape(len(fit.x), fit.kept.n_classes, -1)
+        hidden = np.log(cells.sum(1) + _SUREST)
+        targets = np.hstack([prediction, hidden[:, 1:] - hidden[:, :1]])
+        self._model = distil(fit.x, targets, signs, fit.seed)
+        outputs = self._model.logits(fit.x)
+        n_groups = min(_MOST_GROUPS, max(2, len(fit.x) // _ROWS_PER_GROUP))
+        self.regions = Steps.of(self._log_chances, outputs, n_groups, _STEPS)
+        self.plain = Steps.of(self._log_chances, outputs, 1, _FEWEST_REGIONS)
+
+    def cross_fitted(self, plan: Plan) -> np.ndarray:
+        return self._regions_of(plan).symbols(plan.chances)
+
+    def reader(self, x: np.ndarray) -> Callable[[Plan], np.ndarray]:
+        located = cache(lambda regions: predict_and_group(self._model, regions.centres, x)[::-1])
+
+        def read(plan: Plan) -> np.ndarray:
+            regions = self._regions_of(plan)
+            return pick(regions.knots(plan.chances), *located(regions))
+
+        return read
+
+    def _reading(self, plan: Plan, symbols: np.ndarray) -> Reading:
+        """Chance must not put two levels' values out of order."""
+        reading = super()._reading(plan, symbols)
+        assert reading.values is not None
+        counts = np.bincount(symbols, minlength=plan.aim.size) + 1e-6
+        rising = isotonic_regression(reading.values[:, 0].astype(float), sample_weight=counts)
+        return Reading(reading.names, rising[:, None].astype(np.float32))
+
+    def _release(self, plan: Plan, reading: Reading) -> Release:
+        assert reading.values is not None
+        regions, values = self._regions_of(plan), reading.values[:, 0]
+        if self.objective.levels == 0:
+            outcomes = np.r_[self.objective.outcomes[:, 0], values]
+            ends = (1.5 * values[[0, -1]] - 0.5 * values[[1, -2]]).clip(
+                min(outcomes), max(outcomes)
+            )
+            knots, values = regions.ramps(plan.chances, np.r_[ends[0], values, ends[1]])
+        else:
+            knots = regions.knots(plan.chances)
+        return Staircase(self._model, regions.centres, knots, values, *reading.names)
+
+    def _regions_of(self, plan: Plan) -> Steps:
+        return self.plain if plan.aim.plain else self.regions
 
 
 def _thresholds(plan: Plan) -> np.ndarray:
@@ -141,7 +234,6 @@ class CodeHider(Hider):
         "The output is one symbol a row, a guess at the kept attribute. It serves that attribute "
         "and nothing else; to rank rows, ask for --output score."
     )
-    objective: ClassVar[type[Objective]] = Label
 
     def __init__(
         self,
@@ -171,7 +263,7 @@ class CodeHider(Hider):
         if self.metric not in ("balanced", "accuracy"):
             raise InputError(f"Unknown metric '{self.metric}'. Use balanced or accuracy.")
         hidden = combine(task.hide)
-        objective = self.objective(task.keep, hidden, self.view, self.metric)
+        objective = self._objective(task, hidden)
         kept = objective.kept
         if kept.n_classes * hidden.n_classes > limits.MAX_CODE_CELLS:
             raise InputError(
@@ -182,16 +274,61 @@ class CodeHider(Hider):
         if fit is None or not np.array_equal(fit.kept.codes, kept.codes):
             device = resolve_device(self.device)
             fit = CrossFit(task.x, kept, hidden, task.groups, effort, self.random_state, device)
-        return CodeFamily(fit, objective, plain_leaks(task.keep, task.hide, self.view))
+        leaks = plain_leaks(task.keep, task.hide, self.view)
+        if task.monotone is None and objective.levels != 0:
+            return _Codebooks(fit, objective, leaks)
+        signs = np.zeros(task.x.shape[1], int) if task.monotone is None else task.monotone
+        return _Staircases(fit, objective, leaks, signs)
+
+    def _objective(self, task: Task, hidden: Attribute) -> Objective:
+        return Label(task.keep, hidden, self.view, self.metric)
 
 
 class ScoreHider(CodeHider):
-    """Releases the chance of `y`, or its predicted amount, in a few levels."""
+    """Releases the chance of `y`, or its predicted amount, in a few levels.
+
+    `levels` fixes their number, and 0 gives a continuous score.
+    """
 
     name = "score"
     output = "score"
     good_for = (
-        "The output is a calibrated chance of the kept attribute, or its predicted amount, in a "
-        "few levels. It serves ranking and pricing on that attribute and nothing else."
+        "The output is a calibrated chance of the kept attribute, or its predicted amount. It "
+        "serves ranking and pricing on that attribute and nothing else."
     )
-    objective = Score
+
+    def __init__(
+        self,
+        max_advantage: float = 0.02,
+        *,
+        levels: int | None = None,
+        view: str = "overall",
+        metric: str = "balanced",
+        random_state: int = 0,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            max_advantage, view=view, metric=metric, random_state=random_state, device=device
+        )
+        self.levels = levels
+
+    def _objective(self, task: Task, hidden: Attribute) -> Objective:
+        check_levels(self.levels)
+        score = Score(task.keep, hidden, self.view, self.metric, self.levels)
+        if (self.levels == 0 or task.monotone is not None) and score.row_outcomes.shape[1] > 1:
+            name = task.keep[0].name
+            raise InputError(
+                f"--monotone and --levels 0 need a score of one number, but '{name}' has "
+                f"{score.served.n_classes} classes. Keep two classes or an amount; --bins "
+                f"{name}=4 reads whole numbers as an amount."
+            )
+        return score
+
+
+def check_levels(levels: object) -> None:
+    whole = isinstance(levels, Integral) and not isinstance(levels, bool)
+    if levels is not None and not (whole and levels in (0, *range(2, limits.MAX_LEVELS + 1))):
+        raise InputError(
+            f"--levels is {levels!r}. Give a whole number from 2 to {limits.MAX_LEVELS}, or 0 for "
+            "a continuous score."
+        )

@@ -27,6 +27,7 @@ class Objective(ABC):
     hidden: Attribute
     view: str
     metric: str
+    levels: int | None = None  # of a score, if the user chose; 0 is continuous
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -153,6 +154,8 @@ class Score(Objective):
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        if self.levels is not None:
+            return (self.levels or LEVELS[-1],)
         fewest = 2 if self.amounts is not None else self.served.n_classes
         return (fewest, *(each for each in LEVELS if each > fewest))
 

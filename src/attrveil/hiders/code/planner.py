@@ -8,22 +8,25 @@ the limit on it linear.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import ndimage, optimize, sparse, special
 from sklearn.cluster import KMeans
 
 from attrveil.core.runtime import without_spinning
 from attrveil.core.sampling import child_rng
 from attrveil.hiders.base import Aim, Leak, Plan, Planner
 from attrveil.hiders.code.objective import Objective
-from attrveil.stages.codebook import Atlas, coordinates, log_softmax
+from attrveil.stages.codebook import Atlas, coordinates, log_softmax, nearest, pick
 
 _MIN_REGION_ROWS = 8  # a centre is an average, never one row's posterior
 _SAMPLE_ROWS = 15_000
 _DITHER_SCALE = 16  # enough to spread one region's rows, and too little for rounding to move them
 _MAX_WHOLE, _MIN_WHOLE_SHARE = 48, 0.004
+_ROUNDING, _FAR = 1e-4, 3e38  # of a standardised prediction; no row gets beyond the second
+_RAMPS, _BLUR = 32, 0.06  # of a continuous score; the second is in ranks, from 0 to 1
 
 _OVERSHOOT_COST = 100.0
 _WHOLE_OVERSHOOT_COST = 6.0  # whole regions cannot hit an aim exactly, and must not strain to
@@ -38,12 +41,35 @@ _OVERSHOOT_CHARGE = 3
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    atlas: Atlas
     of_rows: np.ndarray
-    ranks: np.ndarray  # each row's place within its region, from 0 to 1
     modelled: np.ndarray  # (regions, cells): the share of each cell in each region
     sizes: np.ndarray  # each region's share of the rows
     whole: np.ndarray  # large regions of equal inputs, which no function of the inputs can split
+
+    @property
+    def ordered(self) -> np.ndarray | None:
+        """The regions whose symbols may be no higher than those of the next."""
+        return None
+
+    def realised(self, chances: np.ndarray) -> np.ndarray:
+        """What the release makes of these chances."""
+        return chances
+
+
+def _masses(log_chances: np.ndarray, of_rows: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """`modelled` and `sizes`, of n regions."""
+    modelled = np.zeros((n, log_chances.shape[1]))
+    np.add.at(modelled, of_rows, np.exp(log_chances))
+    sizes = np.bincount(of_rows, minlength=n) / len(of_rows)
+    return modelled / np.maximum(modelled.sum(0), 1e-300), sizes
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters(Regions):
+    """Rows of like chances. A region is shared among symbols by its rows' ranks."""
+
+    atlas: Atlas
+    ranks: np.ndarray  # each row's place within its region, from 0 to 1
 
     @classmethod
     def of(
@@ -67,11 +93,100 @@ class Regions:
         dither = (_DITHER_SCALE * direction / np.linalg.norm(direction)).astype(np.float32)
         atlas = Atlas(emphasis, centres, projection, dither)
         of_rows, ranks = atlas.locate(log_chances)
-        modelled = np.zeros((len(centres), len(emphasis)))
-        np.add.at(modelled, of_rows, np.exp(log_chances))
-        sizes = np.bincount(of_rows, minlength=len(centres)) / len(x)
-        modelled /= np.maximum(modelled.sum(0), 1e-300)
-        return cls(atlas, of_rows, ranks, modelled, sizes, _whole(of_rows, kinds, sizes))
+        modelled, sizes = _masses(log_chances, of_rows, len(centres))
+        return cls(of_rows, modelled, sizes, _whole(of_rows, kinds, sizes), atlas, ranks)
+
+
+@dataclass(frozen=True, eq=False)
+class Steps(Regions):
+    """Groups of rows with like hidden chances, each cut along the prediction.
+
+    Within a group, a higher prediction never gets a lower symbol.
+    """
+
+    centres: np.ndarray  # of the groups
+    groups: np.ndarray  # of the rows
+    prediction: np.ndarray
+    group_of: np.ndarray  # of the regions
+
+    @classmethod
+    def of(cls, log_chances: np.ndarray, outputs: np.ndarray, n_groups: int, n_steps: int) -> Self:
+        """`outputs` are those of a `Staircase`'s model."""
+        prediction, hidden = outputs[:, 0], outputs[:, 1:]
+        order = child_rng(0, "steps").permutation(len(hidden))[:_SAMPLE_ROWS]
+        centres = _centres(hidden[order], n_groups) if n_groups > 1 else 0 * hidden[:1]
+        centres = centres[np.unique(nearest(hidden, centres))].astype(np.float32)
+        groups, steps = nearest(hidden, centres), np.zeros(len(hidden), dtype=np.int64)
+        for group in range(len(centres)):
+            own = prediction[groups == group]
+            steps[groups == group] = np.sort(own).searchsorted(own) * n_steps // len(own)
+        used, of_rows = np.unique(groups * n_steps + steps, return_inverse=True)
+        modelled, sizes = _masses(log_chances, of_rows, len(used))
+        whole = np.zeros(len(used), dtype=bool)
+        return cls(of_rows, modelled, sizes, whole, centres, groups, prediction, used // n_steps)
+
+    @property
+    def ordered(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.group_of) == 0)
+
+    def realised(self, chances: np.ndarray) -> np.ndarray:
+        counts = np.zeros_like(chances)
+        np.add.at(counts, (self.of_rows, self.symbols(chances)), 1)
+        return counts / counts.sum(1, keepdims=True)
+
+    def symbols(self, chances: np.ndarray) -> np.ndarray:
+        return pick(self.knots(chances), self.groups, self.prediction)
+
+    def knots(self, chances: np.ndarray) -> np.ndarray:
+        """(groups, symbols - 1): the cuts that give each symbol its share of each group."""
+        below = self._below(chances)[:, 1:-1, None]
+        return np.stack(
+            [
+                cuts[np.abs(reached - wanted).argmin(1)]
+                for (cuts, reached), wanted in zip(self._cuts, below, strict=True)
+            ]
+        )
+
+    def ramps(self, chances: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The knots and the values of a continuous score. `values` has one for each level, and
+        those of the two ends around them.
+
+        Each group's ranks in the release are blurred by one kernel. That keeps even classes even,
+        and smooths away the plan's sampling error, which exact values would show.
+        """
+        overall = np.r_[0, (self.sizes @ chances).cumsum()]
+        ranks = np.linspace(0, 1, _RAMPS + 1)
+        shares = np.diff([np.interp(ranks, overall, each) for each in self._below(chances)])
+        shares = ndimage.gaussian_filter1d(shares, _BLUR * _RAMPS, mode="reflect")
+        knots = []
+        for group, wanted in enumerate(np.pad(shares.cumsum(1), ((0, 0), (1, 0)))):
+            own = self.prediction[self.groups == group].astype(np.float64)
+            # Well under Silverman's rule, which would blur a prediction that has two modes.
+            width = max(0.3 * len(own) ** -0.2 * own.std(), _ROUNDING)
+            own = np.quantile(own, (np.arange(200) + 0.5) / 200)
+            grid = np.linspace(own[0] - 2 * width, own[-1] + 2 * width, 400)
+            reached = special.ndtr((grid[:, None] - own) / width).mean(1)
+            knots.append(np.interp(wanted, reached, grid))
+        middles = np.r_[0, (overall[1:] + overall[:-1]) / 2, 1]
+        return np.array(knots, np.float32), np.interp(ranks, middles, values).astype(np.float32)
+
+    def _below(self, chances: np.ndarray) -> np.ndarray:
+        """(groups, symbols + 1): the share of each group that gets a lower symbol."""
+        shares = np.zeros((len(self.centres), chances.shape[1]))
+        np.add.at(shares, self.group_of, self.sizes[:, None] * chances)
+        return np.pad(shares.cumsum(1), ((0, 0), (1, 0))) / shares.sum(1, keepdims=True)
+
+    @cached_property
+    def _cuts(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each group, the places between its predictions, and the share below each."""
+        found = []
+        for group in range(len(self.centres)):
+            values, counts = np.unique(self.prediction[self.groups == group], return_counts=True)
+            apart = np.diff(values) > _ROUNDING  # equal rows stay together, in any runtime
+            cuts = np.r_[-_FAR, ((values[1:] + values[:-1]) / 2)[apart], _FAR]
+            reached = np.r_[0, counts.cumsum()[:-1][apart] / counts.sum(), 1]
+            found.append((cuts.astype(np.float32), reached))
+        return found
 
 
 def _shared_by_equal_rows(log_chances: np.ndarray, kinds: np.ndarray) -> np.ndarray:
@@ -131,10 +246,12 @@ def solve(
     limits: Sequence[Limit],
     dilution: Dilution | None = None,
     whole: np.ndarray | None = None,
+    ordered: np.ndarray | None = None,
 ) -> np.ndarray:
     """The chance of sending each region to each symbol. Both it and `gain` are (regions, symbols).
 
-    The regions that `whole` marks cannot be split.
+    The regions that `whole` marks cannot be split. Those that `ordered` lists get symbols no
+    higher than the next region does.
     """
     n_regions, n_symbols = gain.shape
     each_symbol = sparse.eye_array(n_symbols)
@@ -157,6 +274,12 @@ def solve(
         diluted = np.outer(np.arange(n_symbols) == dilution.symbol, -dilution.sizes)
         blocks.append([sparse.csr_array(diluted.reshape(1, -1)), *[None] * (len(limits) + 1)])
         ceilings.append([-dilution.least])
+    if ordered is not None and len(ordered):
+        each_region = sparse.eye_array(n_regions, format="csr")
+        up_to = np.tri(n_symbols - 1, n_symbols)
+        rises = sparse.kron(up_to, each_region[ordered + 1] - each_region[ordered])
+        blocks.append([rises, *[None] * (len(limits) + 1)])
+        ceilings.append(np.zeros(rises.shape[0]))
     inequalities = sparse.block_array(blocks, format="csr")
     n_chances, n_variables = gain.size, inequalities.shape[1]
     cost, integral = np.zeros(n_variables), np.zeros(n_variables)
@@ -224,12 +347,12 @@ class CodePlanner(Planner):
             blend(start.aim.gap, end.aim.gap),
             start.aim.pivot,
         )
-        return self._scored(aim, chances)
+        return self._scored(aim, self.regions.realised(chances))
 
     def _solve(self, aim: Aim) -> Plan:
         if aim.plain:
             best = self.objective.gain(aim.size, self.plain.modelled).argmax(1)
-            chances = np.eye(aim.size)[best]
+            chances = self.plain.realised(np.eye(aim.size)[best])
             return Plan(aim, chances, self.objective.utility(chances.T @ self.plain.modelled), 0.0)
         gain, dilution = self.objective.gain(aim.size, self.regions.modelled), None
         if aim.share < 1:
@@ -251,12 +374,16 @@ class CodePlanner(Planner):
                     self._masses, offsets, self.leaks, aim.advantages, strict=True
                 )
             ]
-            chances = solve(gain, limits, dilution, self.regions.whole)
+            solved = solve(gain, limits, dilution, self.regions.whole, self.regions.ordered)
+            chances = self.regions.realised(solved)
             tables = [table + shift for table in self._tables(chances)]
             advantages = np.array(list(map(Leak.advantage, self.leaks, tables)))
             overshoot = max(0.0, np.max(advantages - aim.advantages))
             tried.append((np.sum(gain * chances) - _OVERSHOOT_CHARGE * overshoot, chances))
-            moves = [chances.T @ m.error - o for m, o in zip(self._masses, offsets, strict=True)]
+            moves = [
+                chances.T @ mass.error + (chances - solved).T @ mass.modelled - offset
+                for mass, offset in zip(self._masses, offsets, strict=True)
+            ]
             if max(np.abs(each).sum() for each in moves) < _SETTLED * aim.size:
                 break
             pace = 1.0 if attempt < 2 else 0.5

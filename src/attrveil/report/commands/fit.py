@@ -32,12 +32,14 @@ def method(result: Json) -> list[str]:
             "The test rows chose it from a family that was fixed beforehand. The certificate "
             "covers that choice, but the utility on those rows is slightly flattered."
         )
+        if calibration.get("plain"):
+            sentences.append("The plain model was within the budget, so it is released as it is.")
         if diluted := calibration["diluted"]:
             sentences.append(
                 f"To be certified on so few rows, it gives at least {diluted:.0%} of them the "
                 "commonest answer."
             )
-    else:
+    elif result.get("output") != "score":
         sentences.append(f"Its {result['setting_name']} is {result['setting']:.3g}.")
     sentences += [result["price"]["explanation"]] if result.get("price") else []
     return sentences + ([result["advice"]["reason"]] if result["advice"] else [])
