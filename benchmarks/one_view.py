@@ -5,7 +5,7 @@ from attrveil.api.options import Request
 from attrveil.api.workspace import open_workspace
 
 
-def fit_one_view(data, keep, hide, **options):
+def fit_one_view(data, keep, hide, request=None, **options):
     workspace = open_workspace(data, keep, hide, options)
     workspace = workspace.with_settings(views=(workspace.settings.view,))
-    return fit_in(workspace, Request(), with_forecast=False)
+    return fit_in(workspace, request or Request(), with_forecast=False)

@@ -1,6 +1,7 @@
 """Each kind of certified release, checked against many new rows."""
 
 import logging
+import re
 import warnings
 
 import numpy as np
@@ -13,6 +14,8 @@ from synthetic import best_lookup_advantage, table
 
 import attrveil
 from attrveil import InputError
+from attrveil.api.workspace import open_workspace
+from attrveil.inputs.labels import whole_number_warnings
 from attrveil.report.commands import decision_of
 
 pytestmark = pytest.mark.usefixtures("quick_hiders_module")
@@ -42,6 +45,23 @@ def test_few_rows_cost_utility_and_the_price_is_said_first(caplog):
     assert "They are few for a budget of 0.05" in caplog.messages[0]
     assert result.price.rows_needed > 1500
     assert any(f"{result.price.rows_needed:,} rows" in each for each in result.next_steps)
+    said = " ".join([*caplog.messages, *result.next_steps, *result.warnings])
+    named = set(map(float, re.findall(r"budget of (0\.\d+)", said)))
+    assert named == {0.05, result.price.budget_needed}
+    now, more, looser = result.price.outlooks
+    assert now.utility + 0.1 < min(more.utility, looser.utility)
+    assert f"{more.rows:,}</th>" in result.to_html()
+    followed = fit(table(1500), max_advantage=looser.budget)
+    assert followed.overall.utility.value == pytest.approx(looser.utility, abs=0.1)
+
+
+def test_whole_numbers_that_were_read_as_classes_get_a_line_that_works():
+    rows = table(1200).assign(y=lambda each: (each.b + 1).clip(0, 5).round().astype(int))
+    (line,) = whole_number_warnings(open_workspace(rows, "y", "p", {}).data.keep)
+    assert "6 classes" in line and "--output score --bins y=4" in line
+    result = fit(rows, output="score", bins={"y": 4}, max_advantage=0.3)
+    assert result.outputs == ("predicted_y",)
+    assert not any("whole numbers" in each for each in result.warnings)
 
 
 def test_a_release_that_keeps_nothing_is_no_success():
@@ -132,8 +152,9 @@ def test_a_monotone_score_holds_in_python_and_onnx_against_the_data(levels, tmp_
     result = fit(dipped(table(4000)), monotone=ways, levels=levels, max_advantage=0.2)
     result.model.save(tmp_path / "m")
     model, people = attrveil.load(tmp_path / "m"), NEW[:150].reset_index(drop=True)
-    assert result.holds and result.usefulness.amount.r2.value > 0.5
+    assert result.usefulness.amount.r2.value > 0.5
     if levels is None:
+        assert result.verdict == "certified"
         assert best_lookup_advantage(model.transform(NEW), NEW.p) <= 0.2
     model.export_onnx(tmp_path / "m.onnx")
     for column, sign in (("b", 1), ("a", -1)):

@@ -25,6 +25,7 @@ from attrveil.core.cells import find_model_columns
 from attrveil.core.records import NOT_IN_JSON, Estimate
 from attrveil.core.runtime import cache_folder, without_spinning
 from attrveil.hiders.base import Output
+from attrveil.inputs.labels import whole_number_warnings
 from attrveil.io.options import Names, SourceOptions, as_names
 from attrveil.model.model import Model
 from attrveil.model.parts import About
@@ -158,9 +159,6 @@ def frontier_of(choice: Choice, findings: Findings) -> tuple[FrontierPoint, ...]
 def with_its_cost(result: FitResult) -> FitResult:
     """Say first, and with what would mend it, when the budget has left little of the release."""
     warnings, steps = cost_of_budget(result.to_dict())
-    price, utility = result.price, result.judged.utility
-    if price and (advice := price.to_keep_more(utility.value if utility else 0.0)):
-        steps.append(advice)
     return replace(
         result, warnings=(*warnings, *result.warnings), next_steps=(*result.next_steps, *steps)
     )
@@ -252,6 +250,8 @@ def _result(fitting: Fitting, audited: Audited, reason: str) -> FitResult:
     selected, learnt = audited.selected, fitting.learnt
     choice, candidate, budgets = selected.choice, selected.choice.candidate, dict(selected.budgets)
     findings = audited.findings.warned(*workspace.warnings)
+    if hider.few_symbols:
+        findings = findings.warned(*whole_number_warnings(workspace.data.keep))
     resampled = request.impose_sr is not None or request.cell_ratio is not None
     if resampled and (choice.frontier or choice.calibration):
         findings = findings.warned(

@@ -132,10 +132,12 @@ class Fitting:
     doubts: tuple[Doubt, ...]
 
     @classmethod
-    def on_split(cls, hider: Hider, request: Request, workspace: Workspace, split: Split) -> Self:
+    def on_split(
+        cls, hider: Hider, request: Request, workspace: Workspace, split: Split, **settings: bool
+    ) -> Self:
         """The hider learns from the split's `fit` rows, resampled if that was asked for."""
         rows = impose(workspace, split.fit, request.impose_sr, request.cell_ratio)
-        return cls._on_rows(hider, request, workspace, split, rows)
+        return cls._on_rows(hider, request, workspace, split, rows, **settings)
 
     @classmethod
     def for_given_settings(cls, hider: Hider, request: Request, workspace: Workspace) -> Self:
@@ -149,9 +151,15 @@ class Fitting:
 
     @classmethod
     def _on_rows(
-        cls, hider: Hider, request: Request, workspace: Workspace, split: Split, rows: np.ndarray
+        cls,
+        hider: Hider,
+        request: Request,
+        workspace: Workspace,
+        split: Split,
+        rows: np.ndarray,
+        **settings: bool,
     ) -> Self:
-        auditor = workspace.auditor(split, hider_was_trained=True)
+        auditor = workspace.auditor(split, hider_was_trained=True, **settings)
         learnt = training_data(
             workspace, rows, hider.needs_vectors, request.hidden_known, request.monotone
         )

@@ -188,7 +188,9 @@ def _searched(
     hider: Hider, request: Request, workspace: Workspace, budgets: Budgets
 ) -> tuple[Fitting, Selected]:
     """The weakest setting that the strict panel finds within the budget, on validation rows."""
-    fitting = Fitting.on_split(hider, request, workspace, workspace.split(FOR_VECTORS))
+    fitting = Fitting.on_split(
+        hider, request, workspace, workspace.split(FOR_VECTORS), chosen_for_budget=True
+    )
     auditor, learnt = fitting.auditor, fitting.learnt
     strict = replace(auditor, settings=replace(auditor.settings, protocol="strict"))
     family, validator = hider.prepare(learnt.task, hider.ladder), strict.validator()
@@ -223,7 +225,9 @@ def _calibrated(
 ) -> Selection:
     """One release for each of the budgets. They share one 95%."""
     workspace = workspace.with_test_share(certifying_share(workspace, hider.output))
-    fitting = Fitting.on_split(hider, request, workspace, workspace.split(_FOR_CALIBRATION))
+    fitting = Fitting.on_split(
+        hider, request, workspace, workspace.split(_FOR_CALIBRATION), chosen_for_budget=True
+    )
     auditor, learnt = fitting.auditor, fitting.learnt
     data, view, test = auditor.data, auditor.settings.view, auditor.split.test
     all_targets = [

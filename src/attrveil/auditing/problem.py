@@ -107,6 +107,7 @@ class AuditSettings:
     seed: int = 0
     budget_covers_each_class: bool = False
     merge_rare: bool = False
+    chosen_for_budget: bool = False  # if so, another budget would have given another release
 
 
 def budget_for(name: str, budgets: Mapping[str, float]) -> float | None:

@@ -17,7 +17,7 @@ from attrveil.cli.console import (
     warn,
 )
 from attrveil.report.commands.diagnose import MEASURES
-from attrveil.report.commands.fit import method
+from attrveil.report.commands.fit import method, outlook_table
 from attrveil.report.commands.release import attack_rows
 from attrveil.report.decision import Json, figure
 
@@ -59,6 +59,13 @@ def _audit(result: Json) -> None:
 def _fit(result: Json) -> None:
     _audit(result)
     say(" ".join(method(result)), "dim")
+    _outlooks(result)
+
+
+def _outlooks(result: Json) -> None:
+    header, rows = outlook_table(result)
+    if rows:
+        print_table(header, rows)
 
 
 def _demo(result: Json) -> None:
@@ -90,6 +97,7 @@ def _demo(result: Json) -> None:
 
 def _diagnose(result: Json) -> None:
     print_decision(result)
+    _outlooks(result)
     for each in result["cost"]["collect"][:5] if result["cost"] else ():
         say(f"To collect: {each['add']:,} more rows of {each['cell']} (now {each['has']:,}).")
     print_table(

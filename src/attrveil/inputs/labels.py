@@ -38,6 +38,7 @@ MAX_FRACTIONAL_CODES = 10
 
 Bins = int | Sequence[float]  # how many quantile bins (0 for none), or the edges between bins
 
+_MANY_NUMBERS = 5
 _ALWAYS_A_CLASS = 50  # blank rows; fewer are one if they are a hundredth of all rows
 
 
@@ -200,6 +201,19 @@ def _without_small_bins(
 def binning_warning(attribute: Attribute) -> str:
     bins = attribute.classes[: len(attribute.bin_edges) + 1]
     return f"'{attribute.name}' was binned into {len(bins)} classes: {'; '.join(bins)}."
+
+
+def whole_number_warnings(keep: Sequence[Attribute]) -> list[str]:
+    """Of kept columns that were read as many classes, though they may be grades or counts."""
+    warnings = []
+    for each in keep:
+        numbers = sum(name.removeprefix("-").isdigit() for name in each.classes)
+        if each.amounts is None and numbers >= max(_MANY_NUMBERS, each.n_classes - 1):
+            warnings.append(
+                f"'{each.name}' holds whole numbers, and was read as {each.n_classes} classes. To "
+                f"predict the number itself, pass --output score --bins {each.name}={DEFAULT_BINS}."
+            )
+    return warnings
 
 
 def _quantile_edges(

@@ -12,7 +12,7 @@ def shortcomings(result: Json) -> tuple[str, ...]:
     sentences = coarseness(result)
     if (result.get("calibration") or {}).get("constant"):
         return (*sentences, "The release is the same for every row, so it keeps nothing.")
-    shares = _shares_kept(result)
+    shares = shares_kept(result)
     sentences += [
         f"The release keeps next to nothing of {name}: {max(share, 0):.0%} of the unprotected "
         "level."
@@ -82,7 +82,7 @@ def _no_better_than_guessing(kept: Json) -> bool:
     return bool(accuracy["low"] <= chance and gain < NEXT_TO_NOTHING)
 
 
-def _shares_kept(result: Json) -> dict[str, float]:
+def shares_kept(result: Json) -> dict[str, float]:
     found, kept = usefulness(result), result[result["view"]]["kept"]
     shares = {each["name"]: each["utility"]["value"] for each in kept if each["utility"]}
     for kind, measure, chance in (("scores", "auc", 0.5), ("amounts", "r2", 0.0)):

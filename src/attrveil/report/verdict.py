@@ -33,6 +33,7 @@ _SIDES = {"exceeded": "over", "inconclusive": "which reaches past"}  # of the bu
 _RELEASE = "Release these values and nothing beside them."
 _APPLY = "Apply the model with `attrveil transform`. Hand over its output, never the model."
 _WATCH = "Audit again when the data changes."
+_WORTH_A_REFIT = 0.03  # of the utility
 _CLEARLY_READABLE = 0.05  # an advantage that deserves a word even with no budget
 
 
@@ -93,6 +94,8 @@ def explain(assessed: Sequence[Json], gaps: Sequence[str], terms: Json, n_test: 
             )
             if exceeded:
                 steps.append("Do not release it at this budget.")
+            elif terms["chosen_for_budget"]:  # at another budget it would be another release
+                steps.append(f"Fit on more rows, which narrow the interval for {subject}.")
             else:
                 steps.append(_to_settle(subject, advantage, certificate, budget, n_test))
         steps += () if exceeded else each["shortcuts"]
@@ -115,7 +118,24 @@ def cost_of_budget(fit: Json) -> tuple[list[str], list[str]]:
                 "More rows would not help: what is kept itself gives the secret away. Loosen the "
                 f"budget{other_view}."
             )
-    return warnings, steps
+    return warnings, steps + _to_keep_more(fit)
+
+
+def _to_keep_more(fit: Json) -> list[str]:
+    """Each remedy of the price that should beat what this fit has reached."""
+    outlooks = (fit["price"] or {}).get("outlooks", ())
+    reached = min(recipient.shares_kept(fit).values(), default=0.0) * passes(fit["verdict"])
+    ways = [
+        f"about {each['rows']:,} rows should keep {each['utility']:.0%}"
+        if each["budget"] == outlooks[0]["budget"]
+        else f"a budget of {each['budget']:g} should keep {each['utility']:.0%}"
+        for each in outlooks[1:]
+        if each["utility"] > reached + _WORTH_A_REFIT
+    ]
+    if not ways:
+        return []
+    opening = f"This keeps {max(reached, 0):.0%} of the utility" if reached else "To do better"
+    return [f"{opening}: {', and '.join(ways)}."]
 
 
 def _to_settle(

@@ -19,6 +19,7 @@ from attrveil.hiders.base import Candidate, Family
 
 _TO_UPPER_END = 1.96  # standard errors
 _WITH_MORE_ROWS = 1.1  # the audit also asks what an attacker with twice the rows would get
+_MARGIN = 0.9  # standard errors of the gap between the validation rows and the test rows
 _FEW_VALUES = 256
 
 
@@ -104,9 +105,8 @@ def validate(
         if trials[chosen].distinct_values <= min(_FEW_VALUES, len(x) // 4):
             weaker = map(tried, reversed(range(chosen)))
             finer = next((each for each in weaker if each.distinct_values > _FEW_VALUES), None)
-            needed = max(budgets.values()) + finer.overshoot if finer else math.inf
-            avoiding = math.ceil(needed * 100) / 100 if needed < 1 else None
-            coarse = Coarseness(trials[chosen].distinct_values, avoiding)
+            needed = _budget_for(finer, budgets) if finer else None
+            coarse = Coarseness(trials[chosen].distinct_values, needed)
     frontier = tuple(
         frontier_point(trials[rung].candidate.setting, trials[rung].found, rung == chosen)
         for rung in sorted(trials)
@@ -114,9 +114,11 @@ def validate(
     warnings: tuple[str, ...] = ()
     if trials[chosen].overshoot > 0:
         advantage = next(each.advantage for each in frontier if each.chosen)
+        needed = None if coarse else _budget_for(trials[chosen], budgets)
         warnings = (
             "No setting met the budget on validation rows with room for sampling error. The "
-            f"closest was taken, with advantage {advantage} there.",
+            f"closest was taken, with advantage {advantage} there."
+            + (f" A budget of about {needed:g} should be met." if needed else ""),
         )
     return Choice(trials[chosen].candidate, frontier, warnings, coarseness=coarse)
 
@@ -125,6 +127,13 @@ def frontier_point(setting: float, found: ValidationScores, chosen: bool) -> Fro
     worst = max(found.advantages.values(), key=lambda score: score.value)
     accuracy = found.target_accuracy.estimate(0, 1) if found.target_accuracy else None
     return FrontierPoint(setting, worst.estimate(most=1), accuracy, chosen)
+
+
+def _budget_for(trial: _Trial, budgets: Mapping[str, float]) -> float | None:
+    """This trial was singled out for looking good, so it needs more room than it shows."""
+    luck = max(score.standard_error for score in trial.found.advantages.values())
+    needed = max(budgets.values()) + trial.overshoot + luck
+    return math.ceil(needed * 100) / 100 if needed < 1 else None
 
 
 def _chosen(trials: Mapping[int, _Trial]) -> int:
@@ -141,8 +150,7 @@ def _over(found: ValidationScores, validator: Validator, budgets: Mapping[str, f
     if not found.sound:
         return math.inf
     shrink = math.sqrt(len(validator.validation) / validator.n_test)
-    # Little more is needed: taking the best of a panel on these rows flatters the attacker.
-    reach = _TO_UPPER_END * shrink + 0.25 * math.hypot(1, shrink)
+    reach = _TO_UPPER_END * shrink + _MARGIN * math.hypot(1, shrink)
     return max(
         _WITH_MORE_ROWS * max(score.value, 0)
         + reach * score.standard_error

@@ -31,7 +31,8 @@ _PROBE_ERROR = 0.015  # allows for the probe being a rougher model than the one 
 _DILUTION_ERROR = 0.12  # of the utility that too few rows are expected to cost
 
 _MOST = 0.9  # of what endless rows would keep
-_MULTIPLES = (1.25, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)  # of the rows
+_LIKELY = 0.95  # to certify the levels that were asked for
+_MULTIPLES = (1.5, 2, 3, 4, 6, 10, 20, 50, 100)  # of the rows
 _LOOSER_BUDGETS = (0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.2, 0.3, 0.4, 0.5)
 
 
@@ -191,6 +192,13 @@ class ScoreForecaster:
 
 
 @dataclass(frozen=True)
+class Outlook:
+    rows: int
+    budget: float
+    utility: float  # on average, over the test rows that might be drawn
+
+
+@dataclass(frozen=True)
 class Price:
     """Utilities are shares of what the unprotected inputs give."""
 
@@ -200,14 +208,7 @@ class Price:
     rows_needed: int | None  # in all, to keep most of that; None if these do, or none would
     budget_needed: float | None  # for these rows to keep most of it
     explanation: str
-
-    def to_keep_more(self, reached: float) -> str:
-        """Advice after a fit, or nothing if it has kept most of what more rows would."""
-        remedies = _remedies(self.rows_needed, self.budget_needed)
-        if not remedies or reached >= _MOST * self.utility_with_more_rows:
-            return ""
-        most = f"{self.utility_with_more_rows:.0%}"
-        return f"Many more rows would keep about {most} of the utility. {remedies}"
+    outlooks: tuple[Outlook, ...] = ()  # as things are, and then with each of those remedies
 
 
 def price_from_labels(targets: Sequence[Target], kept: np.ndarray, n_test: int) -> str:
@@ -242,25 +243,40 @@ def price_of(
         return None
     now = min(max(now, 0.0), 1.0)
     unlimited = min(max(now, unlimited), 1.0)
-    opening = f"At a budget of {budget:g}, these {rows:,} rows should keep about {now:.0%}"
-    if now >= _MOST * unlimited or unlimited - now < 0.03:
-        explanation = f"{opening} of the utility. More rows would add little."
-        return Price(budget, now, unlimited, None, None, explanation)
+    opening = f"At a budget of {budget:g}, these {rows:,} rows"
+    fixed = not sequences.family.dilutes
+    if fixed:
+        opening += f" have a {sequences.chance(error):.0%} chance to certify that many levels"
+    else:
+        opening += f" should keep about {now:.0%} of the utility"
+    wanted = max(_MOST * unlimited, (now + unlimited) / 2)
 
-    def keeps_most(other: FixedSequences) -> bool:
-        return (utility(other.expected(error)) or 0) >= _MOST * unlimited
+    def kept(other: FixedSequences) -> float:
+        return min(utility(other.expected(error)) or 0.0, 1.0)
 
-    times = next((n for n in _MULTIPLES if keeps_most(sequences.with_rows(n))), None)
-    looser = next((b for b in _LOOSER_BUDGETS if b > budget and keeps_most(sequences.at(b))), None)
-    needed = times and int(float(f"{rows * times:.2g}"))
-    explanation = (
-        f"{opening} of the utility; with many more rows it would be {unlimited:.0%}. "
-        f"{_remedies(needed or None, looser)}"
-    )
-    return Price(budget, now, unlimited, needed or None, looser, explanation.strip())
+    def enough(other: FixedSequences) -> bool:
+        return other.chance(error) >= _LIKELY if fixed else kept(other) >= wanted
+
+    if enough(sequences) if fixed else now >= _MOST * unlimited or unlimited - now < 0.03:
+        return Price(budget, now, unlimited, None, None, f"{opening}. More rows would add little.")
+    outlooks, ways, needed = [Outlook(rows, budget, now)], [], None
+    if found := _first(_MULTIPLES, sequences.with_rows, enough):
+        needed = int(float(f"{rows * found[0]:.2g}"))
+        outlooks.append(Outlook(needed, budget, kept(found[1])))
+        ways.append(f"about {needed:,} rows")
+    if found := _first([each for each in _LOOSER_BUDGETS if each > budget], sequences.at, enough):
+        outlooks.append(Outlook(rows, found[0], kept(found[1])))
+        ways.append(f"a budget of {found[0]:g}")
+    explanation = f"{opening}; with many more rows it would keep {unlimited:.0%}."
+    explanation += f" It would take {' or '.join(ways)} to keep most of that." if ways else ""
+    looser = found[0] if found else None
+    return Price(budget, now, unlimited, needed, looser, explanation, tuple(outlooks))
 
 
-def _remedies(rows: int | None, budget: float | None) -> str:
-    ways = [f"about {rows:,} rows" if rows else "", f"a budget of {budget:g}" if budget else ""]
-    either = " or ".join(filter(None, ways))
-    return f"It would take {either} to keep most of that." if either else ""
+def _first(
+    values: Sequence[float],
+    changed: Callable[[float], FixedSequences],
+    enough: Callable[[FixedSequences], bool],
+) -> tuple[float, FixedSequences] | None:
+    tried = ((each, changed(each)) for each in values)
+    return next((each for each in tried if enough(each[1])), None)

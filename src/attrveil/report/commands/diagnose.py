@@ -1,8 +1,11 @@
 """What a forecast says before anything is trained."""
 
+from attrveil.report.commands.fit import outlook_table
 from attrveil.report.decision import Decision, Gauge, Json, figure
 from attrveil.report.plot import Plot, accuracy_label, explained, outlook_series
 from attrveil.report.recipient import NEXT_TO_NOTHING
+
+__all__ = ["MEASURES", "decide", "outlook_table", "plots"]
 
 MEASURES = {"auc": "AUC", "r2": "R²"}
 _USUAL_BUDGET = 0.05

@@ -16,7 +16,7 @@ from attrveil.report.plot import (
 )
 from attrveil.report.verdict import decide
 
-__all__ = ["decide", "method", "plots"]
+__all__ = ["decide", "method", "outlook_table", "plots"]
 
 
 def method(result: Json) -> list[str]:
@@ -43,6 +43,13 @@ def method(result: Json) -> list[str]:
         sentences.append(f"Its {result['setting_name']} is {result['setting']:.3g}.")
     sentences += [result["price"]["explanation"]] if result.get("price") else []
     return sentences + ([result["advice"]["reason"]] if result["advice"] else [])
+
+
+def outlook_table(result: Json) -> tuple[list[str], list[list[str]]]:
+    """What these rows should keep, and what each remedy would. It has no rows if none helps."""
+    outlooks = (result.get("price") or {}).get("outlooks", ())
+    rows = [[f"{e['rows']:,}", f"{e['budget']:g}", f"{e['utility']:.0%}"] for e in outlooks]
+    return ["Rows", "Budget", "Utility to expect"], rows if len(rows) > 1 else []
 
 
 def plots(result: Json) -> dict[str, Plot]:
