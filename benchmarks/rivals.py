@@ -17,7 +17,7 @@ import attrveil
 from attrveil.api.workspace import FOR_VECTORS
 from attrveil.auditing.usefulness import vector_usefulness
 
-BUDGET, SAMPLES = 0.05, 3
+BUDGET, SAMPLES = 0.05, 10
 FARE_GRID = {
     "validation share": (0.3, 0.5, 0.7),
     "gamma": (0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99),
@@ -68,7 +68,9 @@ class Adult:
 
 def our_symbols(adult, output):
     started = time.process_time()
-    options = {"keep": "income", "hide": "sex", "split": "split", "max_advantage": BUDGET}
+    options = {"keep": "income", "hide": "sex", "max_advantage": BUDGET}
+    # Each method divides a sample as it likes. All of Adult is scored on its own test rows.
+    options |= {"split": "split"} if len(adult.given) == len(adult.table) else {"drop": "split"}
     result = attrveil.fit(adult.table.iloc[adult.given], output=output, **options)
     seconds = time.process_time() - started
     symbols = np.unique(result.transform(adult.table), axis=0, return_inverse=True)[1]
