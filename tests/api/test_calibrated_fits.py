@@ -117,6 +117,7 @@ def test_levels_that_were_asked_for_get_the_verdict_that_they_earn():
     assert best_lookup_advantage(proved.transform(NEW), NEW.p) <= 0.2
     assert (unproved.verdict, unproved.certificate) == ("inconclusive", None)
     assert "No score on 5 levels" in unproved.reasons[0]
+    assert not any("accept a budget" in each for each in unproved.next_steps)
     with pytest.warns(UserWarning, match="not shown to be met"):
         assert [len(np.unique(each.transform(NEW))) for each in (proved, unproved)] == [5, 5]
 

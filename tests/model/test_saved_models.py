@@ -49,10 +49,12 @@ def test_models_of_format_2_still_give_their_outputs(kind):
     np.testing.assert_allclose(release, pd.read_csv(folder / f"{kind}.csv"), atol=1e-4)
 
 
-def test_a_model_of_format_3_still_tells_declared_classes_apart():
+@pytest.mark.parametrize("kind", ["declared", "staircase"])
+def test_models_of_format_3_still_give_their_outputs(kind):
+    """The first tells declared classes such as AA and Aa apart."""
     folder = FIXTURES.with_name("format_3")
-    release = attrveil.load(folder / "declared").transform(folder / "rows.csv")
-    np.testing.assert_allclose(release, pd.read_csv(folder / "declared.csv"), atol=1e-4)
+    release = attrveil.load(folder / kind).transform(folder / "rows.csv")
+    np.testing.assert_allclose(release, pd.read_csv(folder / f"{kind}.csv"), atol=1e-4)
 
 
 def test_your_own_encoder_is_needed_again_to_load(tmp_path):
