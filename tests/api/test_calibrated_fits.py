@@ -14,9 +14,11 @@ from synthetic import best_lookup_advantage, table
 
 import attrveil
 from attrveil import InputError
-from attrveil.api.workspace import open_workspace
+from attrveil.api.workspace import FOR_AUDIT, open_workspace
+from attrveil.auditing.certificate import is_binomial
 from attrveil.inputs.labels import whole_number_warnings
 from attrveil.report.commands import decision_of
+from attrveil.selection.targets import targets_of
 
 pytestmark = pytest.mark.usefixtures("quick_hiders_module")
 
@@ -241,6 +243,17 @@ def test_two_rows_that_recur_often_do_not_cost_the_release():
     assert any("equal rows" in each for each in result.certificate.assumptions)
     assert result.overall.utility.value > 0.8 * result.price.utility_with_more_rows
     assert best_lookup_advantage(result.transform(NEW), NEW.p) <= 0.05
+
+
+@pytest.mark.parametrize(("copied", "exact"), [(1, True), (500, False)])
+def test_stray_copies_count_once_and_so_keep_the_exact_test(copied, exact):
+    rows = table(3000)
+    workspace = open_workspace(pd.concat([rows, rows[:copied]], ignore_index=True), "y", "p", {})
+    problems = workspace.auditor(workspace.split(FOR_AUDIT)).plan.problems
+    (target,) = targets_of(problems, "overall", workspace.data.groups, workspace.settings, {"p": 1})
+    counted = target.split_at(3000 + copied).tuning_secret
+    assert (is_binomial(counted), counted.by_group) == (exact, exact)
+    assert len(counted.labels) == (3000 if exact else 3000 + copied)
 
 
 def test_the_certificate_alone_bounds_a_known_leak():

@@ -34,10 +34,7 @@ CALIBRATED = (
     "The test rows chose among releases whose order was fixed before they were read, and served "
     "no other fit."
 )
-BY_PEOPLE = (
-    "A few people, or sets of equal rows, hold many rows. So each of them weighs the same, and not "
-    "each row."
-)
+BY_PEOPLE = "Each person, or set of equal rows, weighs the same, however many rows it holds."
 
 
 @dataclass(frozen=True, eq=False)

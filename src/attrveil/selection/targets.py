@@ -25,6 +25,7 @@ from attrveil.hiders.base import Leak
 # decide the bound. So would one group that is large by all three of these measures.
 _EVEN_ENOUGH = 0.5
 _OF_MEAN, _OF_SPREAD, _OF_ROWS = 5, 0.15, 0.001
+_STRAY_COPIES = 0.02  # of each class's rows
 _PEOPLE_WANTED = (2.1 / 0.05) ** 2  # times one person's variance, to show 0.05 without dilution
 _FOR_LEVELS = 6  # times as many, for a score
 _MOST_FOR_LEVELS = 0.7  # of the people; a score loses less by a rougher model than by fewer levels
@@ -93,7 +94,9 @@ def targets_of(
 
     def secret_of(problem: Problem) -> Secret:
         secret = Secret.asked_in(problem, groups, by_group)
-        return _one_of_each(secret) if by_group and not settings.groups_are_people else secret
+        if groups is None or settings.groups_are_people:
+            return secret
+        return _one_of_each(secret) if by_group or _has_stray_copies(secret) else secret
 
     for key, problem in problems.items():
         if (key.view, key.role) != (view, "hide"):
@@ -116,7 +119,15 @@ def _one_of_each(secret: Secret) -> Secret:
     rows = rows[np.unique(secret.groups[rows], return_index=True)[1]]
     labels = np.full_like(secret.labels, MISSING)
     labels[rows] = secret.labels[rows]
-    return replace(secret, labels=labels)
+    return replace(secret, labels=labels, by_group=True)
+
+
+def _has_stray_copies(secret: Secret) -> bool:
+    """Too few to matter, but one pair of equal rows would cost the exact test."""
+    known = secret.take(secret.labelled(np.arange(len(secret.labels))))
+    copied = np.bincount(known.groups)[known.groups] > 1
+    in_cells = np.bincount(known.cells, copied, len(known.cell_sizes))
+    return bool(copied.any() and np.all(in_cells <= _STRAY_COPIES * known.cell_sizes))
 
 
 def few_own_most_rows(groups: np.ndarray | None) -> bool:
