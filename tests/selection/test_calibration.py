@@ -105,6 +105,18 @@ def test_a_plain_model_that_leaks_nothing_is_released_as_it_is(scores):
     assert choice.candidate.details["levels"] >= 4
 
 
+def test_inputs_that_say_little_of_the_secret_get_no_signed_walk():
+    """Moving a gap would cost most of the score, so the error goes to diluted releases."""
+    rng = np.random.default_rng(0)
+    x, p = rng.normal(size=(FITTING, 2)).astype(np.float32), np.arange(FITTING) % 2
+    x[:, 0] += 0.15 * p
+    y = (x[:, 0] + 0.5 * rng.normal(size=FITTING) > 0).astype(int)
+    task = Task(x, (attribute("y", y),), (attribute("p", p),))
+    family = ScoreHider(device="cpu").prepare(task, (), QUICK)
+    sequences = FixedSequences.of(family, [Target("p", "row", Secret.of(p, 2), 0.05)], 2.3)
+    assert {each.pivot for each in sequences.walks(0.05)} == {None}
+
+
 def test_fewer_people_put_a_larger_share_to_certifying():
     shares = [share_to_certify([np.full(2, each)]) for each in (500, 2_000, 50_000)]
     assert 0.6 >= shares[0] > shares[1] > shares[2] >= 0.2

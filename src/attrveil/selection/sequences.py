@@ -27,21 +27,25 @@ _AIMS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.99)
 _STEPS, _GAP_STEPS = 6, 16  # between two solved plans
 _GAP_KNOTS = 7
 _MOST_SIGNED = 6  # symbols; with more, steering one gap mends too little of the error
+_STEERED = 0.7  # of its utility, which a plan must keep as its gap moves by four standard errors
 _LOOSENED = 3  # of the largest sizes that may pass
 
 # Ways to divide the error. Each walk is chosen to add most to those before it.
-_DIVISIONS = ((1.0,), (0.1, 0.9), (0.25, 0.75), (0.5, 0.5), (0.1, 0.3, 0.6), (0.1, 0.45, 0.45))
+_DIVISIONS = (
+    *((1.0,), (0.1, 0.9), (0.25, 0.75), (0.35, 0.65), (0.5, 0.5)),
+    *((0.1, 0.3, 0.6), (0.1, 0.45, 0.45)),
+)
 _RESERVE = 0.05  # of the error, for diluted releases, where every other walk may find nothing
-_CAUTION = 0.8  # the power of the utility whose mean is maximised; under 1, it shuns a collapse
+_CAUTION = 0.3  # the power of the utility whose mean is maximised; under 1, it shuns a collapse
 _UNLIKELY = 0.05
 
 _DRAWS, _DRAWN_GROUPS = 200, 4_000
 # The released model is not quite the cross-fitted ones, so a few draws err far more than the rest.
 _SURPRISES = np.resize([0.8] * 11 + [5.0], _DRAWS)
 _FITTED_ERROR = 0.7  # the share of the fitting rows' sampling variance that a plan inherits
-_LEAST_DOUBT = 0.15  # the same, for a plain model that shows no leak
-_DISBELIEF = 2.0  # times what chance would show: a smaller leak is taken for none
-_SPARE = 0.04  # of the budget, so that the two walks of a signed gap overlap
+_LEAST_DOUBT = 0.5  # the same, for a plain model that shows no leak
+_DISBELIEF = 1.5  # times what chance would show: a smaller leak is taken for none
+_SPARE = 0.2  # standard errors, so that the two walks of a signed gap overlap
 
 
 class Walk(NamedTuple):
@@ -103,7 +107,7 @@ class Draws:
             others, shares = np.arange(len(table)) != pivot, table.sum((1, 2))
             sets = (np.arange(1, 2 ** others.sum())[:, None] >> np.arange(others.sum())) & 1
             gaps = 2 * np.diff(tables[:, others, 0])[..., 0] @ sets.T
-            margin = (1 - _SPARE) * budget + np.stack([gaps, -gaps])
+            margin = budget + np.stack([gaps, -gaps])
             recall = (sets @ shares[others])[:, None, None]
             slope = (recall[:, 0, 0] + 1e-9) / (recall.max() + 1e-9)
         rarer = np.minimum(recall, 1 - recall).clip(0)
@@ -111,7 +115,7 @@ class Draws:
             rarer = np.minimum(rarer + budget / 3, 0.5)
         spread = scale * np.sqrt(np.sum(rarer * (1 - rarer) * self._variance, (-2, -1)) / more)
         heaviest = None if is_binomial(secret) else scale * secret.heaviest_group(secret) / more
-        return Forecast(margin, spread, heaviest, slope)
+        return Forecast(margin - _SPARE * spread * (pivot is not None), spread, heaviest, slope)
 
     @cached_property
     def _rates(self) -> np.ndarray:
@@ -298,8 +302,7 @@ class FixedSequences:
     def _across(self, centre: Plan, error: float) -> Walk:
         """From the most negative gap to the most positive."""
         size, share, pivot = centre.aim.size, centre.aim.share, self._pivot(centre)
-        (draws,) = self._drawn(centre)
-        spare = 4 * float(np.std(2 * np.diff(draws.noise[:, pivot, 0]))) + 1e-3
+        spare = 4 * self._gap_error(centre) + 1e-3
         free = self.planner.plan(Aim((_AIMS[-1],), size, share, pivot=pivot))
         reach = min(self.budgets[0] + spare, 1.0)
         low, high = np.clip([min(free.gap, 0) - spare, max(free.gap, 0) + spare], -reach, reach)
@@ -387,7 +390,22 @@ class FixedSequences:
         """With two classes, a plan that aims at no leak can be the middle of a signed walk."""
         cells = [len(each.sides.target.secret.cell_weights) for each in self.rehearsals]
         even = max(plan.aim.advantages) == 0 and not plan.constant
-        return cells == [2] and even and plan.aim.size <= _MOST_SIGNED
+        return cells == [2] and even and plan.aim.size <= _MOST_SIGNED and self._cheap_to_steer
+
+    @cached_property
+    def _cheap_to_steer(self) -> bool:
+        """Where the inputs say little of the secret, moving a gap costs more than dilution does."""
+        size = self.family.sizes[0]
+        shift, pivot = 2 * self._gap_error(self._plain(size)), self._pivot(self.evenest)
+        low, high = (
+            self.planner.plan(Aim((0.0,), size, 1.0, each, pivot)) for each in (-shift, shift)
+        )
+        gains = [each.utility - self.constant.utility for each in (low, self.evenest, high)]
+        return high.gap - low.gap > shift and min(gains) >= _STEERED * max(gains)
+
+    def _gap_error(self, plan: Plan) -> float:
+        (draws,) = self._drawn(plan)
+        return float(np.std(2 * np.diff(draws.noise[:, self._pivot(plan), 0])))
 
     def _pivot(self, plan: Plan) -> int:
         return int(self._drawn(plan)[0].fitted.commonest_symbols()[0])
