@@ -6,9 +6,11 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 from journal import run_cases
+from one_view import fit_one_view
 from real_data import CELEBA, CELEBA_LABELS
 
 import attrveil
+from attrveil.api.options import Request
 from attrveil.auditing.usefulness import column_usefulness, vector_usefulness
 
 UNSEEN = ("Eyeglasses", "Young", "Black_Hair", "Wearing_Hat", "Bangs", "Mouth_Slightly_Open")
@@ -69,6 +71,25 @@ def faces(keep="Smiling", dim=384, max_advantage=0.15, **arguments):
     return found | figures(x, result.transform(labels, features=x))
 
 
+def few_faces(seed, each):
+    """Fit 6,000 faces at 0.15. If that leaves a few vectors, fit at the budget that it names."""
+    labels, x = celeba()
+    people = np.random.default_rng(seed).permutation(labels.person.unique())[: 6_000 // each]
+    rows = labels[labels.person.isin(people)].groupby("person").head(each).index
+    table = labels.loc[rows, ["Male", "Smiling", "person"]].reset_index(drop=True)
+    options = {"features": x[rows], "group": "person", "seed": seed}
+
+    def at(budget):
+        request = Request(output="vector", max_advantage=budget)
+        result = fit_one_view(table, "Smiling", "Male", request, **options)
+        found = {"budget": budget, "verdict": result.verdict, "reasons": result.reasons}
+        return result.coarseness, found | result.details | {"advantage": result.judged.advantage}
+
+    coarse, first = at(0.15)
+    needed = coarse and coarse.budget_needed
+    return {"first": first, "advised": at(needed)[1] if needed else None}
+
+
 def census(max_advantage):
     """Nothing is kept by name, and income is no input."""
     people = attrveil.adult()
@@ -87,6 +108,7 @@ CASES = {
     "CelebA, 32 values, nothing kept": partial(faces, dim=32, keep=None),
     "Adult, budget 0.05": partial(census, 0.05),
     "Adult, budget 0.12": partial(census, 0.12),
+    **{f"6,000 faces, sample {n}": partial(few_faces, n, (1, 5)[n % 2]) for n in range(6)},
 }
 
 if __name__ == "__main__":

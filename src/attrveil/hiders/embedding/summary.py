@@ -20,10 +20,10 @@ _TELLING = 0.01  # the least squared correlation with the true class that is wor
 _FAINT = 1e-2  # a direction with less variance, in standardised features, is not blown up
 _FAINT_CHANCES = 1e-3  # over the number of classes; chances that vary less tell nothing
 _LINEAR = 0.5  # the share of a variate's variance that makes it one direction's work
-_CHOICE = 3  # principal directions to choose among, for each one released
+_CHOICE = 6  # principal directions to choose among, for each one released
 _KEPT_SHARE = 0.45  # of the squared importance of all the coordinates
 
-_TRAIT = 2.0  # the extra weight of variance that a person's rows share
+_TRAIT = 5.0  # the extra weight of variance that a person's rows share
 _CAUTION = 2.5  # the price of a gap between the classes' spreads, in variance
 
 
