@@ -18,7 +18,7 @@ from attrveil.core.runtime import progress
 from attrveil.hiders.base import Candidate, Family
 
 _TO_UPPER_END = 1.96  # standard errors
-_WITH_MORE_ROWS = 1.1  # the audit also asks what an attacker with twice the rows would get
+_WITH_MORE_ROWS = 1.25  # the audit also asks what an attacker with twice the rows would get
 _MARGIN = 0.9  # standard errors of the gap between the validation rows and the test rows
 _FEW_VALUES = 256
 
