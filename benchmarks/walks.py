@@ -93,7 +93,7 @@ CASES = {
     "rising, 3 rows a person": partial(simulate, partial(rising, 2), CodeHider, rows=3),
     "signed, 2 symbols": partial(simulate, partial(signed, 2), CodeHider),
     "signed, 3 levels": partial(simulate, partial(signed, 3)),
-    "plain, near the budget": partial(simulate, plain, tie=0.29),
+    "plain, near the budget": partial(simulate, plain, tie=0.31),
     "a score's own walks": partial(simulate, own_walks, people=1_500),
     "a monotone score's own walks": partial(simulate, own_walks, monotone=np.array([1, 0, 0])),
 }
