@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import attrveil
 from attrveil.cli.main import app
 
-pytestmark = pytest.mark.usefixtures("quick_hiders_module")
+pytestmark = pytest.mark.usefixtures("quick_hiders_module", "repeatable_keys")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -61,6 +61,15 @@ def stand_ins(tmp_path_factory, people):
     rows = people.drop(columns="split").assign(name="x", customer_id=range(len(people)))
     for name in ("people.csv", "new.csv", "recent.csv"):
         rows.to_csv(folder / name, index=False)
+    others = attrveil.adult().sample(3000, random_state=1).drop(columns=["split", "sex"])
+    is_known = others.isin({name: rows[name].tolist() for name in others}) | others.isna()
+    others[is_known[list(others.select_dtypes(exclude="number"))].all(axis=1)].to_csv(
+        folder / "pool.csv", index=False
+    )
+    customers = rows.drop(columns="name")
+    customers[:1000].to_csv(folder / "january.csv", index=False)
+    to_score = customers.assign(income=customers.income[:1000])
+    to_score[600:].to_csv(folder / "february.csv", index=False)
     np.save(folder / "z.npy", rows[["age"]])
     rows[["age", "education"]].to_csv(folder / "released.csv", index=False)
     x, labels = labelled_vectors(600)
@@ -109,6 +118,9 @@ def test_a_page_runs_from_top_to_bottom(page, sandbox, request):
                 assert done.exit_code == EXIT_STATUS.get((page.name, name), 0), done.output
     if page.name == "deployment.md":
         np.testing.assert_array_equal(names["release"], attrveil.load("model").transform("new.csv"))
+    if page.name == "send-every-month.md":
+        assert sorted(names["february"].customer_id) == list(range(600, 1500))
+        assert len(names["tickets"]) == 1500
 
 
 def test_the_reference_has_every_command_flag_and_public_name_and_no_other_flag():

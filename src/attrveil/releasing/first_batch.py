@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ from attrveil.releasing.table_rows import TableRows
 from attrveil.releasing.values import Values
 
 _EXAMPLES = 500
+_SPREADSHEET_NUMBER = re.compile(r"^0*(\d+)(?:\.0)?$")  # 007 comes back as 7, or as 7.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +89,8 @@ class Design:
 def person_ids(cells: pd.Series, whole_people: bool) -> np.ndarray:
     """As text that is the same whichever format holds it."""
     places, texts = typed_texts(cells)
-    keys = [each.strip().casefold() for each in texts]
-    ids = np.array([e.removesuffix(".0") if e[:-2].isdigit() else e for e in keys], dtype=object)
-    ids = ids[places]
+    keys = (_SPREADSHEET_NUMBER.sub(r"\1", each.strip().casefold()) for each in texts)
+    ids = np.array(list(keys), dtype=object)[places]
     if blank := int(np.sum(ids == "")):
         raise InputError(f"--id '{cells.name}' is blank in {blank:,} row(s). Give every row an id.")
     if not whole_people and len(repeated := cells[pd.Index(ids).duplicated()]):
@@ -112,7 +113,7 @@ def row_digests(columns: Sequence[Column], hidden: Sequence[np.ndarray]) -> np.n
     cells = []
     for column in columns:
         blank = column.blanks()[len(column.amounts) :]
-        words = of_texts(["" if b else e for e, b in zip(column.words, blank, strict=True)])
+        words = of_texts(np.where(blank, "", list(map(category_key, column.words))).tolist())
         cells.append(
             np.append((column.amounts + 0.0).astype("<f8").view("<i8"), words)[column.codes]
         )

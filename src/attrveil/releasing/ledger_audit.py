@@ -24,6 +24,7 @@ from attrveil.releasing.linkage import LinkageAttack
 from attrveil.releasing.procedure import Task, Terms, judge
 from attrveil.releasing.row_attacks import MatchedRowAttack
 from attrveil.releasing.schema import PoolNotes
+from attrveil.releasing.scope import Scope
 from attrveil.releasing.table_rows import TableRows
 from attrveil.releasing.task import Labels
 
@@ -36,12 +37,16 @@ def audit_ledger(
     ledger: Ledger,
     design: Design,
     ids: np.ndarray,
+    scope: Scope,
     linkage: LinkageAttack,
     budgets: Mapping[str, float],
     seed: int,
     device: torch.device,
-) -> tuple[Findings, list[MatchedRowAttack], Terms]:
-    """On the people of this run, the refreshed ones, and a sample of the others."""
+) -> tuple[Findings, list[MatchedRowAttack], Scope]:
+    """On the people of this run, the refreshed ones, and a sample of the others.
+
+    The `scope` of the first release comes back widened by what later batches show as well.
+    """
     rng = child_rng(seed, "ledger audit")
     people = [
         *rng.permutation(pd.unique(ids))[:_ATTACKED_LINES],
@@ -80,16 +85,34 @@ def audit_ledger(
     rows = TableRows(columns, every_version[newest.index], labels, (), seed, PoolNotes(""))
     terms = Terms((EARLIER_ROWS,) * bool(is_refreshed.any()))
     task = Task(rows, labels, (), sample, "overall", budgets, (), False, (), terms)
-    beside = np.empty((len(groups), 0), dtype=np.float32)
+    beside, without_luck = np.empty((len(groups), 0), dtype=np.float32), {}
     if not terms.proved:
         features, is_old = rows.features(every_version), ~lines.index.isin(newest.index)
         before = pd.DataFrame(features[is_old]).groupby(lines.person[is_old].to_numpy()).mean()
         before = before.reindex(newest.person).to_numpy(np.float32)
         moves = np.nan_to_num(features[newest.index] - before)
         beside = np.column_stack([newest.version, moves, np.abs(moves)])
+        if not design.whole_people:  # whose first rows may be fewer than their newest
+            oldest = lines.reset_index().groupby("person")["index"].first()[newest.person]
+            proved = np.hstack([features[oldest], 0 * beside])[sample.rows]
+            actual = np.hstack([features[newest.index], beside])[sample.rows]
+            without_luck = {e.name: sample.gain_over_proved(e, proved, actual) for e in labels.hide}
     alone = _among_refreshed(task, beside, is_refreshed)
-    findings, attacks = judge(task, rows.items, beside[sample.rows], linkage, False, alone)
-    return findings, attacks, terms
+    findings, attacks = judge(
+        task, rows.items, beside[sample.rows], linkage, False, alone, without_luck
+    )
+    request = design.generator.schema.request
+    kept = (columns[j] for j in request.kept if j not in request.known)
+    blanks = (each.name for each in kept if each.blanks()[each.codes].any())
+    scope = replace(
+        scope,
+        proved=terms.proved,
+        beside=terms.beside,
+        blanks=tuple(dict.fromkeys([*scope.blanks, *blanks])),
+        sizes_differ=scope.sizes_differ or bool(np.ptp(np.bincount(groups))),
+        in_batches=True,
+    )
+    return findings, attacks, scope
 
 
 def _among_refreshed(task: Task, moves: np.ndarray, is_refreshed: np.ndarray) -> list[Gain]:

@@ -71,13 +71,15 @@ class Scope:
     rare_in_pool: dict[str, int]  # how many rare words of a column the user's own pool holds
     whole_people: bool  # if so, the proof covers all of a person's rows together
     sizes_differ: bool  # whether the number of a person's rows, which stays, tells people apart
+    in_batches: bool = False  # whether this is a later file, which shows who has come or gone
 
     @property
     def given(self) -> list[str]:
         """All that a released row shares with its person, in words."""
         known = [f"the bin of {n}" if n in self.binned_known else n for n in self.known]
         known += [f"whether {name} is blank" for name in self.blanks]
-        return known + ["the number of a person's rows"] * self.sizes_differ
+        known += ["the number of a person's rows"] * self.sizes_differ
+        return known + ["who is in each file"] * self.in_batches
 
     def warnings(self) -> list[str]:
         found = []
@@ -85,7 +87,7 @@ class Scope:
             counts = ", ".join(f"{count:,} of '{name}'" for name, count in self.merged.items())
             found.append(
                 f"Values that fewer than {MIN_PEOPLE} people share were merged: {counts}. Words "
-                f"become {OTHER} together. Amounts, and very few words, give way to common values."
+                f"become {OTHER} if there are enough of them, and the rest become common values."
             )
         found += [
             f"In your table {listed(each)} go together, but many released rows break that, because "
