@@ -43,8 +43,8 @@ _DRAWS, _DRAWN_GROUPS = 200, 4_000
 # The released model is not quite the cross-fitted ones, so a few draws err far more than the rest.
 _SURPRISES = np.resize([0.8] * 11 + [5.0], _DRAWS)
 _FITTED_ERROR = 0.7  # the share of the fitting rows' sampling variance that a plan inherits
-_LEAST_DOUBT = 0.5  # the same, for a plain model that shows no leak
-_DISBELIEF = 1.5  # times what chance would show: a smaller leak is taken for none
+_LEAST_DOUBT = 0.3  # the same, for a plain model that shows no leak
+_DISBELIEF = 2.0  # times what chance would show: a smaller leak is taken for none
 _SPARE = 0.2  # standard errors, so that the two walks of a signed gap overlap
 
 
