@@ -61,7 +61,7 @@ def test_a_small_folders_partition_gives_way_to_certifying_and_the_users_does_no
         Image.new("RGB", (8 + n, 8)).save(tmp_path / "img_align_celeba" / f"{n}.jpg")
     for options, tested in (({}, 180), ({"split": "split"}, 30)):
         workspace = open_workspace(write(tmp_path, files), "Smiling", "Male", options)
-        workspace = workspace.with_test_share(certifying_share(workspace))
+        workspace = workspace.with_test_share(certifying_share(workspace, "label"))
         assert len(workspace.split(FOR_AUDIT).test) == tested
         assert any("partition" in each for each in workspace.data.warnings) == (not options)
 
