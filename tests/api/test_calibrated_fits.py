@@ -1,20 +1,36 @@
 """Each kind of certified release, checked against many new rows."""
 
 import logging
+import re
+import warnings
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import r2_score, roc_auc_score
 from synthetic import best_lookup_advantage, table
 
 import attrveil
 from attrveil import InputError
+from attrveil.api.workspace import FOR_AUDIT, open_workspace
+from attrveil.auditing.certificate import is_binomial
+from attrveil.inputs.labels import whole_number_warnings
 from attrveil.report.commands import decision_of
+from attrveil.selection.targets import targets_of
 
 pytestmark = pytest.mark.usefixtures("quick_hiders_module")
 
 NEW = table(30_000, seed=9)
+GRID = np.linspace(-3, 5, 40)
+
+
+def run_onnx(path, rows):
+    session = onnxruntime.InferenceSession(path)
+    cells = rows.assign(town=rows.town.fillna(""))
+    feed = {each.name: cells[each.name].to_numpy() for each in session.get_inputs()}
+    return session.run(None, feed)[0]
 
 
 def fit(rows, **arguments):
@@ -31,6 +47,23 @@ def test_few_rows_cost_utility_and_the_price_is_said_first(caplog):
     assert "They are few for a budget of 0.05" in caplog.messages[0]
     assert result.price.rows_needed > 1500
     assert any(f"{result.price.rows_needed:,} rows" in each for each in result.next_steps)
+    said = " ".join([*caplog.messages, *result.next_steps, *result.warnings])
+    named = set(map(float, re.findall(r"budget of (0\.\d+)", said)))
+    assert named == {0.05, result.price.budget_needed}
+    now, more, looser = result.price.outlooks
+    assert now.utility + 0.1 < min(more.utility, looser.utility)
+    assert f"{more.rows:,}</th>" in result.to_html()
+    followed = fit(table(1500), max_advantage=looser.budget)
+    assert followed.overall.utility.value == pytest.approx(looser.utility, abs=0.1)
+
+
+def test_whole_numbers_that_were_read_as_classes_get_a_line_that_works():
+    rows = table(1200).assign(y=lambda each: (each.b + 1).clip(0, 5).round().astype(int))
+    (line,) = whole_number_warnings(open_workspace(rows, "y", "p", {}).data.keep)
+    assert "6 classes" in line and "--output score --bins y=4" in line
+    result = fit(rows, output="score", bins={"y": 4}, max_advantage=0.3)
+    assert result.outputs == ("predicted_y",)
+    assert not any("whole numbers" in each for each in result.warnings)
 
 
 def test_a_release_that_keeps_nothing_is_no_success():
@@ -80,6 +113,81 @@ def test_an_amount_is_predicted_in_its_own_units():
     assert 0.5 < r2_score(new.y, amounts) == pytest.approx(result.usefulness.amount.r2.value, 0.1)
 
 
+def test_levels_that_were_asked_for_get_the_verdict_that_they_earn():
+    proved, unproved = (fit(table(2500), levels=5, max_advantage=each) for each in (0.2, 0.02))
+    assert (proved.output, proved.verdict) == ("score", "certified")
+    assert best_lookup_advantage(proved.transform(NEW), NEW.p) <= 0.2
+    assert (unproved.verdict, unproved.certificate) == ("inconclusive", None)
+    assert "No score on 5 levels" in unproved.reasons[0]
+    assert not any("accept a budget" in each for each in unproved.next_steps)
+    with pytest.warns(UserWarning, match="not shown to be met"):
+        assert [len(np.unique(each.transform(NEW))) for each in (proved, unproved)] == [5, 5]
+
+
+def test_a_continuous_score_is_met_at_best_and_its_cut_offs_are_bounded():
+    result = fit(table(5000), levels=0, max_advantage=0.2)
+    chance = result.transform(NEW)[:, 0]
+    assert (result.verdict, result.certificate) == ("met", None)
+    assert len(np.unique(chance)) > 0.9 * len(NEW) and 0 <= chance.min() < chance.max() <= 1
+    assert roc_auc_score(NEW.y == "yes", chance) > 0.85
+    cut_off = stats.ks_2samp(chance[NEW.p == 1], chance[NEW.p == 2]).statistic
+    assert cut_off < result.cut_off_advantage < 0.12
+    assert "far less than a certificate" in " ".join(decision_of(result.to_dict()).attacker)
+
+
+def test_a_continuous_score_whose_exact_values_leak_does_not_pass():
+    """Each of 100 codes belongs to one class, and gets a value of its own."""
+    rng = np.random.default_rng(0)
+    code = rng.integers(100, size=4000)
+    rows = pd.DataFrame({"a": code, "y": code + rng.normal(size=4000), "p": code % 2})
+    result = fit(rows, levels=0, max_advantage=0.2, repeats="people")
+    assert result.verdict == "exceeded"
+
+
+@pytest.mark.parametrize("levels", [None, 0])
+def test_a_monotone_score_holds_in_python_and_onnx_against_the_data(levels, tmp_path):
+    """The amount rises with b but for a dip, and b also tells of p."""
+
+    def dipped(rows):
+        return rows.assign(y=rows.b + 1.5 * np.sin(2.5 * rows.b) - rows.a)
+
+    ways = {"b": "up", "A": "down"}
+    result = fit(dipped(table(4000)), monotone=ways, levels=levels, max_advantage=0.2)
+    result.model.save(tmp_path / "m")
+    model, people = attrveil.load(tmp_path / "m"), NEW[:150].reset_index(drop=True)
+    assert result.usefulness.amount.r2.value > 0.5
+    if levels is None:
+        assert result.verdict == "certified"
+        assert best_lookup_advantage(model.transform(NEW), NEW.p) <= 0.2
+    model.export_onnx(tmp_path / "m.onnx")
+    for column, sign in (("b", 1), ("a", -1)):
+        rows = people.loc[people.index.repeat(40)].assign(**{column: np.tile(GRID, len(people))})
+        with warnings.catch_warnings(action="ignore"):  # of a shift
+            scores = model.transform(rows), run_onnx(tmp_path / "m.onnx", rows)
+        for each in scores:
+            steps = sign * np.diff(each.reshape(len(people), -1))
+            assert steps.min() > -1e-5 and np.mean(steps.sum(1) > 0) > 0.9
+        assert np.mean(np.isclose(*scores, atol=1e-3)) > 0.999
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"levels": 1}, "from 2 to 32, or 0"),
+        ({"levels": 4, "output": "label"}, "are for a score"),
+        ({"levels": 0, "also_certify": [0.1]}, "score in levels"),
+        ({"levels": 0, "keep": "town"}, "score of one number"),
+        ({"monotone": {"a": "sideways"}}, "direction"),
+        ({"monotone": ["a"]}, "maps columns"),
+        ({"monotone": {"town": "up"}}, "no order"),
+        ({"monotone": {"e": "up"}}, "column"),
+    ],
+)
+def test_a_shape_that_a_score_cannot_take_is_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        fit(table(600), **arguments)
+
+
 def test_several_budgets_share_one_error_and_a_refit_is_warned_of(tmp_path):
     rows = table(1500, seed=3)
     result = fit(rows, max_advantage=0.1, also_certify=[0.3], out=tmp_path / "m")
@@ -125,6 +233,27 @@ def test_a_certificate_for_pooling_covers_all_of_a_persons_rows():
     assert pooled[True] <= 0.2 < pooled[False]
     assert result.overall.hidden[0].pooled_certificate.weighs == "people"
     assert result.overall.utility.value > 0.4
+
+
+def test_two_rows_that_recur_often_do_not_cost_the_release():
+    rows = table(5000)
+    recurring = rows.iloc[np.repeat([0, 1], 48)].assign(p=rows.p[:96].to_numpy())
+    result = fit(pd.concat([rows, recurring], ignore_index=True))
+    assert (result.verdict, result.certificate.weighs) == ("certified", "people")
+    assert any("equal rows" in each for each in result.certificate.assumptions)
+    assert result.overall.utility.value > 0.8 * result.price.utility_with_more_rows
+    assert best_lookup_advantage(result.transform(NEW), NEW.p) <= 0.05
+
+
+@pytest.mark.parametrize(("copied", "exact"), [(1, True), (500, False)])
+def test_stray_copies_count_once_and_so_keep_the_exact_test(copied, exact):
+    rows = table(3000)
+    workspace = open_workspace(pd.concat([rows, rows[:copied]], ignore_index=True), "y", "p", {})
+    problems = workspace.auditor(workspace.split(FOR_AUDIT)).plan.problems
+    (target,) = targets_of(problems, "overall", workspace.data.groups, workspace.settings, {"p": 1})
+    counted = target.split_at(3000 + copied).tuning_secret
+    assert (is_binomial(counted), counted.by_group) == (exact, exact)
+    assert len(counted.labels) == (3000 if exact else 3000 + copied)
 
 
 def test_the_certificate_alone_bounds_a_known_leak():
