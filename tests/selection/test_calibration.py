@@ -8,12 +8,13 @@ from scipy import stats
 from synthetic import attribute, best_lookup_advantage
 
 from attrveil import CodeHider
-from attrveil.auditing.bounds import Secret
+from attrveil.auditing.bounds import Secret, Side
+from attrveil.auditing.certificate import shown_within
 from attrveil.hiders.base import Task
 from attrveil.hiders.code.crossfit import QUICK
 from attrveil.hiders.code.hider import ScoreHider
 from attrveil.selection.calibrate import calibrate
-from attrveil.selection.sequences import FixedSequences
+from attrveil.selection.sequences import FixedSequences, Rehearsal
 from attrveil.selection.targets import Target, few_own_most_rows, share_to_certify
 
 FITTING, BUDGET = 1500, 0.15
@@ -128,3 +129,16 @@ def test_people_weigh_the_same_only_if_a_few_own_most_rows():
     assert few_own_most_rows(np.append(np.arange(500), np.zeros(200, int)))
     assert few_own_most_rows(np.append(np.arange(10_000), np.zeros(60, int)))
     assert not few_own_most_rows(np.append(np.arange(100_000), np.zeros(60, int)))
+
+
+def test_the_power_analysis_asks_as_much_room_as_the_betting_bound_does():
+    """Asking a fifth more diluted the labels of people with several rows, for nothing."""
+    people = np.repeat(np.arange(400), 3)
+    secret = Secret.of(people % 2, 2, groups=people)
+    sides = Target("p", "row", secret, 0.1).split_at(len(people))
+    draws = Rehearsal(sides).draws(people // 2 % 2)  # it leaks nothing at all
+    forecast = draws.forecast(0.1, (1.0, 1.0), 0.0, pivot=0)
+    asked = -forecast._replace(margin=0 * forecast.margin).room(0.025).mean()
+    sample, budgets = draws.fitted, np.arange(0.05, 0.3, 0.001)
+    needed = next(each for each in budgets if shown_within(sample, sample, each, 0.025, Side(0, 0)))
+    assert asked == pytest.approx(needed, rel=0.06)

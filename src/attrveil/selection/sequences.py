@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from attrveil.auditing.bounds import SymbolSample
+from attrveil.auditing.bounds import SymbolSample, best_bet
 from attrveil.auditing.certificate import ERROR, is_binomial
 from attrveil.hiders.base import Aim, Plan, Planner, SymbolFamily
 from attrveil.selection.targets import Sides, Target
@@ -69,7 +69,8 @@ class Forecast(NamedTuple):
         slack = -special.ndtri(error) * self.spread
         if self.heaviest is not None:
             surprise = -math.log(error)
-            slack = math.sqrt(2 * surprise) * self.spread + surprise * self.heaviest
+            bet = best_bet(self.spread**2, self.heaviest, surprise)
+            slack = surprise / bet + bet * self.spread**2 / 2
         return ((self.margin - slack) / self.slope).min(2).mean(0)
 
 
