@@ -42,6 +42,8 @@ _UNLIKELY = 0.05
 _DRAWS, _DRAWN_GROUPS = 200, 4_000
 # The released model is not quite the cross-fitted ones, so a few draws err far more than the rest.
 _SURPRISES = np.resize([0.8] * 11 + [5.0], _DRAWS)
+# The test groups' own sizes and symbols widen or narrow a betting bound, by about this factor.
+_WIDTHS = 1 + 0.03 * np.resize(special.ndtri(np.arange(0.5, 25) / 25), _DRAWS)[:, None]
 _FITTED_ERROR = 0.7  # the share of the fitting rows' sampling variance that a plan inherits
 _LEAST_DOUBT = 0.3  # the same, for a plain model that shows no leak
 _DISBELIEF = 2.0  # times what chance would show: a smaller leak is taken for none
@@ -70,7 +72,7 @@ class Forecast(NamedTuple):
         if self.heaviest is not None:
             surprise = -math.log(error)
             bet = best_bet(self.spread**2, self.heaviest, surprise)
-            slack = surprise / bet + bet * self.spread**2 / 2
+            slack = (surprise / bet + bet * self.spread**2 / 2) * _WIDTHS
         return ((self.margin - slack) / self.slope).min(2).mean(0)
 
 
