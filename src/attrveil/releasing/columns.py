@@ -46,6 +46,29 @@ class Column(TypedColumn):
         recoded = wider.encode(self.cells(np.arange(self.n_codes))).astype(np.int32)
         return replace(wider, codes=recoded[self.codes])
 
+    def take(self, rows: np.ndarray) -> "Column":
+        """These rows, with their own amounts only. Words keep their places."""
+        return column_of_cells(self, self.cells(self.codes[rows]), self.words)
+
+    def binned(self, edges: np.ndarray) -> "Column":
+        """Each amount as the number of its bin. Words stay."""
+        bins, codes = np.unique(np.searchsorted(edges, self.amounts), return_inverse=True)
+        codes = np.append(codes, len(bins) + np.arange(len(self.words))).astype(np.int32)
+        return Column(self.name, "number", codes[self.codes], bins.astype(float), self.words)
+
+    def filled(self) -> "Column":
+        """Each cell as the amount 0, unless it is blank."""
+        codes = np.where(self.blanks(), 1 + np.arange(self.n_codes) - len(self.amounts), 0)
+        return Column(
+            self.name, "number", codes[self.codes].astype(np.int32), np.zeros(1), self.words
+        )
+
+    def blanked(self, rows: np.ndarray) -> "Column":
+        wider = self if self.blanks().any() else replace(self, words=(*self.words, ""))
+        codes = self.codes.copy()
+        codes[rows] = wider.blanks().argmax()
+        return replace(wider, codes=codes).take(np.arange(len(codes)))
+
     def values(self, codes: np.ndarray) -> np.ndarray:
         """The amounts that these codes stand for. A word counts as the middle amount."""
         middle = self.amounts[len(self.amounts) // 2]
@@ -73,6 +96,11 @@ def column_of_amounts(name: str, kind: Kind, numbers: np.ndarray) -> Column:
     amounts, codes = np.unique(numbers, return_inverse=True)
     blank = np.isnan(amounts)
     return Column(name, kind, codes.astype(np.int32), amounts[~blank], ("",) * int(blank.sum()))
+
+
+def column_of_cells(like: Column, cells: Cells, words: tuple[str, ...]) -> Column:
+    own = replace(like, amounts=np.unique(cells.amounts[cells.words < 0]), words=words)
+    return replace(own, codes=own.encode(cells).astype(np.int32))
 
 
 def read_column(cells: pd.Series, name: str) -> Column:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from attrveil.core.records import Estimate, jsonable
 from attrveil.releasing.attackers import AttackedPeople, Gain
 from attrveil.releasing.columns import Column
 from attrveil.releasing.linkage import LinkageAttack, attack_pool, count_copies
-from attrveil.releasing.permutation import Key, draw_key, secret_permutation
+from attrveil.releasing.permutation import Key, key_for, secret_permutation
 from attrveil.releasing.row_attacks import (
     MatchedRowAttack,
     attack_known_values,
@@ -28,11 +27,11 @@ from attrveil.report.commands.release import reason
 FALSE_ALARMS = 0.01  # the chance that luck alone overrules a proof, over all attacks together
 _SUSPICION = 0.1
 _BEYOND_CHANCE = f"Luck gives as much in under 1 release of {1 / FALSE_ALARMS:.0f}."
-_TOO_ALIKE = "The pool is too like the true rows."
+_TOO_ALIKE = "The released rows are too like the true ones."
 
 ASSUMPTIONS = (
-    "The recipient is shown one released row of a person, and knows no true value of theirs "
-    "beyond the columns declared as known.",
+    "The recipient is shown one released row of a person, or all of them if people are released "
+    "whole, and knows no true value of theirs beyond the columns declared as known.",
     "The advantage is an expectation over the secret permutation. On the one file released, "
     "luck remains.",
     "These rows are released once, and the keys stay private.",
@@ -140,32 +139,52 @@ def release_exactly(task: Task) -> Outcome:
     """The pool is final before the key is drawn, and the key is drawn once."""
     rows, labels, sample = task.rows, task.labels, task.sample
     pool, linkage = choose_pool(task)
-    key = draw_key(
-        labels.permuted,
-        labels.strata,
-        partial(rows.match, pool),
-        secret_permutation,
-        task.keep_order,
-    )
+    key = key_for(rows, pool, labels, secret_permutation, task.keep_order)
     released = pool.synthetic[key.match_of_row]
     beside = np.empty((len(sample.rows), 0), dtype=np.float32)
     if not task.terms.proved:
         beside = side_information(
             task.keep_order, task.carried, rows.amounts(released), sample.rows
         )
+    findings, matched = judge(task, released, beside, linkage)
+    known_values = attack_known_values(rows, released, labels, task.known, sample)
+    return Outcome(pool, key, findings, Attacks(tuple(matched), linkage, tuple(known_values)))
+
+
+def judge(
+    task: Task,
+    released: np.ndarray,
+    beside: np.ndarray,
+    linkage: LinkageAttack,
+    has_inputs: bool = True,
+    on_some: Sequence[Gain] = (),
+    without_luck: Mapping[str, Estimate] | None = None,
+) -> tuple[Findings, list[MatchedRowAttack]]:
+    """Attack each person's `released` row. Gains `on_some` people count if surely over budget.
+
+    A gain `without_luck` is a closer measure of that attack's, unless the attack is surely over.
+    """
+    labels, sample = task.labels, task.sample
     reasons: list[str] = []
     # Several hidden attributes are also attacked as their combination.
     n_hidden = len(labels.hide) + (len(labels.hide) > 1)
 
     def claims(found: HiddenFinding, attack: MatchedRowAttack) -> list[Claim]:
         budget = budget_for(found.name, task.budgets) or 0.0
+        if without_luck and found.name in without_luck and attack.gain.low <= budget:
+            attack = replace(attack, gain=without_luck[found.name])
         held = release_claims(found, attack, linkage, task.terms, budget, len(released), n_hidden)
+        held += [
+            Claim(each.knows, each.gain, None, ("That is among those people alone.",))
+            for each in on_some
+            if each.hidden == found.name and each.gain.low > budget
+        ]
         failed = [each for each in held if not holds(verdict_of([each], budget))]
         reasons.extend(reason(jsonable(each._asdict()), found.name, budget) for each in failed)
         return held
 
     findings, matched = attack_matched_rows(
-        rows,
+        task.rows,
         released[sample.rows],
         beside,
         labels,
@@ -174,7 +193,6 @@ def release_exactly(task: Task) -> Outcome:
         task.view,
         task.budgets,
         claims,
+        has_inputs,
     )
-    findings = replace(findings, reasons=tuple(reasons))
-    known_values = attack_known_values(rows, released, labels, task.known, sample)
-    return Outcome(pool, key, findings, Attacks(tuple(matched), linkage, tuple(known_values)))
+    return replace(findings, reasons=tuple(reasons)), matched

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from attrveil.auditing.findings import Findings
 from attrveil.auditing.problem import ViewName
-from attrveil.auditing.verdict import holds
 from attrveil.core.cells import listed
 from attrveil.core.dataset import Attribute
 from attrveil.core.limits import MIN_PEOPLE
@@ -17,15 +15,20 @@ from attrveil.inputs.column_types import count_people
 from attrveil.releasing.association import combinations
 from attrveil.releasing.attackers import AttackedPeople, sample_people, sampling_error, scorable
 from attrveil.releasing.columns import OTHER, Column
+from attrveil.releasing.generator import generate
+from attrveil.releasing.histories import person_means
+from attrveil.releasing.own_pool import choose_rows, rare_words
 from attrveil.releasing.permutation import (
     LARGE_FOR_TABLES,
     LARGE_FOR_VECTORS,
+    Strata,
     permuted_classes,
     stratify,
 )
 from attrveil.releasing.procedure import Task, Terms
+from attrveil.releasing.schema import KeptRule, PoolNotes
 from attrveil.releasing.source import Source
-from attrveil.releasing.table_rows import TableRows, TableSpace
+from attrveil.releasing.table_rows import TableRows, TableSpace, request_for
 from attrveil.releasing.task import Labels, Rows
 from attrveil.releasing.vector_rows import VectorRows
 
@@ -63,20 +66,28 @@ class Scope:
     left_out: tuple[str, ...]
     merged: dict[str, int]  # how many rare values of a column are not released
     broken: tuple[tuple[str, ...], ...]  # columns whose relation the known columns did not allow
+    rules: tuple[KeptRule, ...]
+    derived: tuple[str, ...]  # columns that seem to follow from others, by no rule that is kept
+    rare_in_pool: dict[str, int]  # how many rare words of a column the user's own pool holds
+    whole_people: bool  # if so, the proof covers all of a person's rows together
+    sizes_differ: bool  # whether the number of a person's rows, which stays, tells people apart
+    in_batches: bool = False  # whether this is a later file, which shows who has come or gone
 
     @property
     def given(self) -> list[str]:
         """All that a released row shares with its person, in words."""
         known = [f"the bin of {n}" if n in self.binned_known else n for n in self.known]
-        return known + [f"whether {name} is blank" for name in self.blanks]
+        known += [f"whether {name} is blank" for name in self.blanks]
+        known += ["the number of a person's rows"] * self.sizes_differ
+        return known + ["who is in each file"] * self.in_batches
 
-    def warnings(self, wrote_no_keys: bool) -> list[str]:
+    def warnings(self) -> list[str]:
         found = []
         if self.merged:
             counts = ", ".join(f"{count:,} of '{name}'" for name, count in self.merged.items())
             found.append(
                 f"Values that fewer than {MIN_PEOPLE} people share were merged: {counts}. Words "
-                f"become {OTHER} together. Amounts, and very few words, give way to common values."
+                f"become {OTHER} if there are enough of them, and the rest become common values."
             )
         found += [
             f"In your table {listed(each)} go together, but many released rows break that, because "
@@ -84,6 +95,24 @@ class Scope:
             "these columns too, name them all in --known."
             for each in self.broken
         ]
+        found += [
+            f"{each.broken_rows:,} released row(s) break {each.text}, as no values were found that "
+            "obey it beside the known columns and the other rules."
+            for each in self.rules
+            if each.declared and each.broken_rows
+        ]
+        if self.derived:
+            found.append(
+                f"{listed(self.derived)} seems derived from other columns, but no rule for it was "
+                "found, so the release keeps that only roughly. Declare the formula with --rule, "
+                "or drop the column and let the recipient compute it."
+            )
+        if self.rare_in_pool:
+            counts = ", ".join(f"{n:,} of '{name}'" for name, n in self.rare_in_pool.items())
+            found.append(
+                f"Your pool holds words that fewer than {MIN_PEOPLE} people share, and they are "
+                f"released: {counts}. Merge them before you train the synthesiser."
+            )
         if self.copies:
             found.append(
                 f"{listed(self.copies)} all but spells out what you hide, so its released cells "
@@ -96,8 +125,6 @@ class Scope:
                 f"{_POORLY_MATCHED} people. They are hidden like the rest, but their released rows "
                 "may be quite unlike them."
             )
-        if wrote_no_keys and "the row order" not in self.beside:
-            found.append("Without --keys, nobody can join this release back to your rows.")
         return found
 
 
@@ -115,25 +142,18 @@ def prepare(
     )
     permuted, bins = zip(*map(permuted_classes, source.hide), strict=True)
     given, people = source.given(), source.people
-    large = LARGE_FOR_TABLES if source.vectors is None else LARGE_FOR_VECTORS
-    strata = stratify(given, people, large, rng := child_rng(seed, "strata"))
-    labels = Labels(
-        combinations(*permuted), hide, source.keep, strata.codes, strata.folds, source.groups
+    rows, labels, strata = pooled_rows(source, hide, combinations(*permuted), seed)
+    table, rng = (
+        rows.notes if isinstance(rows, TableRows) else PoolNotes(""),
+        child_rng(seed, "luck"),
     )
-    rows: Rows
-    if source.vectors is None:
-        pooled = source.named(source.pooled)
-        rows = TableRows.generated(pooled, given, source.bin_edges, labels, seed)
-    else:
-        rows = VectorRows(source.vectors, labels, seed)
-    table = rows.notes if isinstance(rows, TableRows) else None
     hidden = tuple(
         HiddenScope(
             each.name,
             sampling_error(each, source.groups),
             n_bins,
             len(each.codes) - int(each.counts().sum()),
-            _known_advantage(given, each, sample) if given else None,
+            _known_advantage(given, each, sample, source.whole_people) if given else None,
             int(np.sum(whole.people(source.groups)[whole.counts() > 0] < _SEARCHABLE)),
             _SHOWN_GAIN * sampling_error(each.take(sample.rows), sample.groups),
         )
@@ -152,7 +172,7 @@ def prepare(
     terms = Terms(
         beside=(*["the row order"] * keep_order, *(each.name for each in carried)),
         doubts=tuple(doubts),
-        linkable=several and (keep_order or bool(source.carry)),
+        linkable=several and not source.whole_people and (keep_order or bool(source.carry)),
     )
     scope = Scope(
         proved=terms.proved,
@@ -169,26 +189,66 @@ def prepare(
         alone=strata.alone,
         blanks=source.with_blanks,
         left_out=source.left_out,
-        merged=table.merged if table else {},
-        broken=table.broken if table else (),
+        merged=table.merged,
+        broken=table.broken,
+        rules=table.rules,
+        derived=table.derived,
+        rare_in_pool=table.rare,
+        whole_people=source.whole_people,
+        sizes_differ=source.histories is not None and bool(np.ptp(source.histories.sizes)),
     )
     task = Task(rows, labels, keep, sample, view, budgets, source.known, keep_order, carried, terms)
     return task, scope
 
 
-def _known_advantage(given: list[Column], hidden: Attribute, sample: AttackedPeople) -> float:
+def pooled_rows(
+    source: Source, hide: tuple[Attribute, ...], permuted: np.ndarray, seed: int
+) -> tuple[Rows, Labels, Strata]:
+    """The rows with their pool. `hide` and `permuted` are as in `Labels`."""
+    given, histories, rng = source.given(), source.histories, child_rng(seed, "pool")
+    large = LARGE_FOR_TABLES if source.vectors is None else LARGE_FOR_VECTORS
+    strata = stratify(given, source.people, large, child_rng(seed, "strata"), histories)
+    labels = Labels(
+        permuted, hide, source.keep, strata.codes, strata.folds, source.groups, histories
+    )
+    if source.vectors is not None:
+        return VectorRows(source.vectors, labels, seed), labels, strata
+    pooled = source.named(source.pooled)
+    request = request_for(pooled, given, source.bin_edges, source.rules, labels)
+    if source.pool is None:
+        drawn = generate(
+            request, strata.folds, np.argsort(strata.codes, kind="stable"), rng, histories
+        )
+        return (
+            TableRows.of(request, drawn.table, labels, seed, drawn.notes, drawn.generator),
+            labels,
+            strata,
+        )
+    table = choose_rows(source.pool, request, rng)
+    rules = tuple(KeptRule(each.text(source.pooled), True, 0) for each in source.rules)
+    notes = PoolNotes("own", rules, rare=rare_words(pooled, table, source.people))
+    return TableRows.of(request, table, labels, seed, notes), labels, strata
+
+
+def _known_advantage(
+    given: list[Column], hidden: Attribute, sample: AttackedPeople, whole_people: bool
+) -> float:
     items = np.column_stack([each.codes[sample.rows] for each in given])
-    return sample.advantage(hidden, TableSpace(given).coordinates(items))
+    values = TableSpace(given).coordinates(items)
+    if whole_people and sample.groups is not None:
+        values = np.hstack([values, person_means(values, sample.groups)])
+    return sample.advantage(hidden, values)
 
 
 def against(scope: Scope) -> str:
     beyond = f" beyond {', '.join(scope.given)}" if scope.given else ""
-    return f"a recipient who sees one row of a person and knows no true value of theirs{beyond}"
+    seen = "all the rows" if scope.whole_people else "one row"
+    return f"a recipient who sees {seen} of a person and knows no true value of theirs{beyond}"
 
 
 def not_covered(scope: Scope, budgets: Mapping[str, float]) -> tuple[str, ...]:
     found = []
-    if scope.group:
+    if scope.group and not scope.whole_people:
         found.append(
             "The proof covers one row, not a person. Whoever can tell which released rows are "
             "one person's may learn more."
@@ -211,21 +271,6 @@ def not_covered(scope: Scope, budgets: Mapping[str, float]) -> tuple[str, ...]:
     ]
     return (
         *found,
-        "This is no anonymisation: people can still be recognised, and other attributes inferred.",
-        "It holds for one release. Two releases of the same rows can be averaged.",
-        "Whoever knows a true value of a person can compare it with their released row.",
+        "This is no anonymisation: a row is like its person in other ways, so it is personal data.",
+        "Two different releases of the same people can be averaged, and then reveal more.",
     )
-
-
-def next_steps(scope: Scope, findings: Findings) -> tuple[str, ...]:
-    if holds(findings.verdict):
-        return ("Send this one file, and keep the keys private. Never release these rows again.",)
-    steps = ["Keep the file back."]
-    if scope.beside:
-        steps.append("Leave out `--keep-order` and `--carry`, and join back with `--keys`.")
-    if scope.proved:
-        steps.append(
-            "If people have several rows, name them in `--group`. Otherwise drop the columns "
-            "that the search used, or use `attrveil fit`."
-        )
-    return (" ".join(steps),)

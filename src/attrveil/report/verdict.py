@@ -33,6 +33,7 @@ _SIDES = {"exceeded": "over", "inconclusive": "which reaches past"}  # of the bu
 _RELEASE = "Release these values and nothing beside them."
 _APPLY = "Apply the model with `attrveil transform`. Hand over its output, never the model."
 _WATCH = "Audit again when the data changes."
+_WORTH_A_REFIT = 0.03  # of the utility
 _CLEARLY_READABLE = 0.05  # an advantage that deserves a word even with no budget
 
 
@@ -93,6 +94,8 @@ def explain(assessed: Sequence[Json], gaps: Sequence[str], terms: Json, n_test: 
             )
             if exceeded:
                 steps.append("Do not release it at this budget.")
+            elif terms["chosen_for_budget"]:  # at another budget it would be another release
+                steps.append(f"Fit on more rows, which narrow the interval for {subject}.")
             else:
                 steps.append(_to_settle(subject, advantage, certificate, budget, n_test))
         steps += () if exceeded else each["shortcuts"]
@@ -104,6 +107,8 @@ def cost_of_budget(fit: Json) -> tuple[list[str], list[str]]:
     """Warnings that the budget has left little of a fitted release, and what would mend it."""
     price, calibration, utility = fit["price"], fit["calibration"], fit[fit["view"]]["utility"]
     warnings, steps = recipient.coarseness(fit), []
+    if fit.get("cut_off_advantage") is not None and not passes(fit["verdict"]):
+        steps.append("Leave out --levels 0: a score in levels can be certified on these rows.")
     little = utility and utility["value"] < recipient.NEXT_TO_NOTHING
     if calibration and (calibration["constant"] or little):
         warnings.append("This release keeps next to nothing, so it is not worth deploying.")
@@ -113,7 +118,24 @@ def cost_of_budget(fit: Json) -> tuple[list[str], list[str]]:
                 "More rows would not help: what is kept itself gives the secret away. Loosen the "
                 f"budget{other_view}."
             )
-    return warnings, steps
+    return warnings, steps + _to_keep_more(fit)
+
+
+def _to_keep_more(fit: Json) -> list[str]:
+    """Each remedy of the price that should beat what this fit has reached."""
+    outlooks = (fit["price"] or {}).get("outlooks", ())
+    reached = min(recipient.shares_kept(fit).values(), default=0.0) * passes(fit["verdict"])
+    ways = [
+        f"about {each['rows']:,} rows should keep {each['utility']:.0%}"
+        if each["budget"] == outlooks[0]["budget"]
+        else f"a budget of {each['budget']:g} should keep {each['utility']:.0%}"
+        for each in outlooks[1:]
+        if each["utility"] > reached + _WORTH_A_REFIT
+    ]
+    if not ways:
+        return []
+    opening = f"This keeps {max(reached, 0):.0%} of the utility" if reached else "To do better"
+    return [f"{opening}: {', and '.join(ways)}."]
 
 
 def _to_settle(
@@ -368,9 +390,14 @@ def _further_budgets(result: Json) -> list[str]:
 
 
 def _attacker_gets(result: Json) -> tuple[str, ...]:
-    return tuple(
-        line for each in hidden_worst_first(result) for line in _on_attribute(result, each)
-    )
+    lines = [line for each in hidden_worst_first(result) for line in _on_attribute(result, each)]
+    if (most := result.get("cut_off_advantage")) is not None:
+        lines.append(
+            "With 95% confidence, no one cut-off on the score has an advantage over "
+            f"{bound(most)}. That covers far less than a certificate: each further cut-off can add "
+            "as much again, and the exact values may give everything away."
+        )
+    return tuple(lines)
 
 
 def _attacker_gauges(result: Json) -> list[Gauge]:

@@ -15,7 +15,7 @@ from attrveil.core.dataset import MISSING, Attribute, cell_codes, classes_within
 from attrveil.core.errors import InputError
 from attrveil.stages.codebook import Reading
 
-LEVELS = (2, 3, 4, 6, 8, 12, 16)
+LEVELS = (2, 3, 4, 5, 6, 8, 12, 16)
 _AMOUNT_BINS = 6
 _OWN_CLASS_SHARE = 0.01  # fewer rows without a kept label than this are not worth modelling apart
 _PRIOR_ROWS = 10  # a level's value leans on the model this much, so it is never a few people's own
@@ -27,6 +27,7 @@ class Objective(ABC):
     hidden: Attribute
     view: str
     metric: str
+    levels: int | None = None  # of a score, if the user chose; 0 is continuous
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -109,6 +110,10 @@ class Objective(ABC):
         """(cells, coordinates), if the best map depends on fewer numbers than all the chances."""
         return None
 
+    def plain_projection(self) -> np.ndarray | None:
+        """The same when nothing is hidden, if that deserves regions of its own."""
+        return None
+
 
 class Label(Objective):
     """One symbol for each kept class.
@@ -149,6 +154,8 @@ class Score(Objective):
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        if self.levels is not None:
+            return (self.levels or LEVELS[-1],)
         fewest = 2 if self.amounts is not None else self.served.n_classes
         return (fewest, *(each for each in LEVELS if each > fewest))
 
@@ -222,6 +229,9 @@ class Score(Objective):
         spread = np.sqrt(np.var(chances @ self.standardised, axis=0).sum())
         hidden = np.tile(np.eye(self.hidden.n_classes), (self.kept.n_classes, 1))
         return np.hstack([self.standardised / max(spread, 1e-6), hidden]).astype(np.float32)
+
+    def plain_projection(self) -> np.ndarray | None:
+        return self.standardised.astype(np.float32)
 
     def _means(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weight and the mean outcome of each part, from its share of each cell."""
