@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import stat
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from release_steps import panel, payroll
 import attrveil
 from attrveil import InputError
 from attrveil.core.dataset import Attribute
-from attrveil.releasing import later_batch
+from attrveil.releasing import later_batch, ledger_audit
 from attrveil.releasing.attackers import sample_people, sampling_error
 from attrveil.releasing.first_batch import Design, person_ids
 from attrveil.releasing.ledger import open_ledger
@@ -210,6 +211,7 @@ def test_a_refresh_keeps_the_tickets_and_is_met_at_best_from_then_on(folder):
     assert (result.verdict, result.certificate, result.batch.changed) == ("met", None, 60)
     assert second.ticket.equals(first.ticket) and second[60:].equals(first[60:])
     assert (second.salary != first.salary)[:60].mean() > 0.9
+    assert "refreshed people are not shown" in result.not_covered[0]
     assert send(folder, customers(20, seed=1), max_advantage=0.5).verdict == "met"
 
 
@@ -326,3 +328,25 @@ def test_a_few_changed_rows_are_measured_closely_and_a_planted_leak_is_covered(l
     gain = sample.gain_over_proved(sex, proved, actual.astype(np.float32))
     assert gain.high - gain.low < 1.4 * sampling_error(sex.take(sample.split.test))
     assert gain.high >= leak and (gain.high < 0.05 or leak)
+
+
+def test_refreshed_people_are_attacked_for_each_attribute_or_the_result_says_not(tmp_path):
+    table = customers(N).assign(area=np.where(np.arange(N) < 400, "north", "south"))
+    roles = {"hide": ["area", "sex"], "max_advantage": 0.5}
+    send(tmp_path, table, "first", **roles)
+    # All who change are in one area, so only their sex can be attacked.
+    changes = table.index < 200
+    table.loc[changes, "hours"] += np.where(table.sex[changes] == "F", 1, -1)
+    with mock.patch.object(ledger_audit, "judge", wraps=ledger_audit.judge) as judge:
+        result = send(tmp_path, table, refresh=True, **roles)
+    assert [each.hidden for each in judge.call_args.args[5]] == ["sex"]
+    (said,) = (each for each in result.not_covered if "budget for area" in each)
+    assert "refreshed people" in said and said in result.to_html()
+
+
+def test_a_few_old_people_under_new_ids_are_warned_of(folder):
+    assert send(folder, customers(100, seed=1)).batch.renamed == 0
+    old = customers(N)[:5].assign(customer=list("ABCDE"))
+    result = send(folder, pd.concat([old, customers(100, seed=2)]))
+    assert result.batch.renamed == 5
+    assert any("they now have two rows" in each for each in result.warnings)

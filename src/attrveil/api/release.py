@@ -267,8 +267,9 @@ def _later_release(asked: _Asked, ledger: Ledger) -> ReleaseResult:
     )
     n, warned = len(arrived.ids), (*arrived.warnings, *batch.warnings())
     data = Dataset(Inputs("table", arrived.cells), (), (), (), None, None, np.arange(n), n)
+    limits = (*findings.not_covered, *not_covered(scope, budgets))
     return ReleaseResult(
-        **vars(replace(findings, warnings=warned, not_covered=not_covered(scope, budgets))),
+        **vars(replace(findings, warnings=warned, not_covered=limits)),
         against=against(scope),
         scope=scope,
         attacks=replace(first.attacks, stand_ins=tuple(matched)),

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from attrveil.core.cells import listed, match_column
 from attrveil.core.dataset import Attribute
@@ -59,6 +60,7 @@ class Batch:
     mix: Mix | None = None  # of the set of people that tells the recipient most
     real_or_fake: float | None = None  # the AUC of telling the new rows from the generator's
     drifted: tuple[str, ...] = ()  # the columns that differ most, if the rows have drifted
+    renamed: int = 0  # rows with a new id that equal an old row, if chance does not explain them
 
     def warnings(self) -> list[str]:
         found = [
@@ -69,6 +71,12 @@ class Batch:
             found.append(
                 f"{self.changed:,} person(s) changed, and got their old rows. "
                 "--refresh sends new ones, which the proof does not cover."
+            )
+        if self.renamed:
+            found.append(
+                f"{self.renamed:,} row(s) with a new id equal a row that was sent before. If those "
+                "are the same people, they now have two rows, which the proof does not cover: "
+                "keep this file back, and give them the ids that they had."
             )
         if self.drifted:
             found.append(
@@ -160,7 +168,7 @@ def send_batch(arrived: Arrived, design: Design, ledger: Ledger, refresh: bool, 
     is_changed = (np.bincount(arrived.people, is_changed | has_more) > 0)[arrived.people] & ~is_new
     # Fewer rows, of which some are unknown, are this month's alone and not the old ones.
     has_more = has_more | (is_changed & (sizes < before).to_numpy())
-    _refuse_renamed(arrived.digests[is_new], ledger)
+    renamed = _count_renamed(arrived.digests[is_new], ledger)
     if has_more.any() and not refresh:
         raise InputError(
             f"{len(np.unique(arrived.people[has_more])):,} person(s) have rows beyond those that "
@@ -169,7 +177,7 @@ def send_batch(arrived: Arrived, design: Design, ledger: Ledger, refresh: bool, 
         )
     n_new, n_changed = (len(np.unique(arrived.people[each])) for each in (is_new, is_changed))
     n_unchanged = int(arrived.people.max()) + 1 - n_new - n_changed
-    batch = Batch(0, 0, n_new, n_unchanged, n_changed, refresh and n_changed > 0)
+    batch = Batch(0, 0, n_new, n_unchanged, n_changed, refresh and n_changed > 0, renamed=renamed)
     if len(rows := np.flatnonzero(is_new | (is_changed & refresh))):
         rng = child_rng(seed, "batch", ledger.n_batches)
         reference = latest(ledger.lines_of(ledger.some_people(_REFERENCE_ROWS, rng)))
@@ -184,16 +192,19 @@ def send_batch(arrived: Arrived, design: Design, ledger: Ledger, refresh: bool, 
     return replace(batch, number=ledger.n_batches, people_in_ledger=sum(totals.values()), mix=mix)
 
 
-def _refuse_renamed(digests: np.ndarray, ledger: Ledger) -> None:
+def _count_renamed(digests: np.ndarray, ledger: Ledger) -> int:
     """Old people under new ids would get second rows. In a coarse table, rows repeat anyway."""
-    if len(digests) >= _LEAST_RENAMED:
-        stored = ledger.digests()
-        share = np.isin(digests, stored).mean()
-        if share > 0.25 + 2 * pd.Series(stored).duplicated(keep=False).mean():
-            raise InputError(
-                f"{share:.0%} of the rows with a new id equal a row that was sent before, so the "
-                "ids seem to have changed. Give those people the ids that they had."
-            )
+    if not len(digests):
+        return 0
+    stored = ledger.digests()
+    n, equal = len(digests), int(np.isin(digests, stored).sum())
+    by_chance = 2 * (pd.Series(stored).duplicated(keep=False).sum() + 1) / len(stored)
+    if n >= _LEAST_RENAMED and equal / n > 0.25 + by_chance:
+        raise InputError(
+            f"{equal / n:.0%} of the rows with a new id equal a row that was sent before, so the "
+            "ids seem to have changed. Give those people the ids that they had."
+        )
+    return equal if binom.sf(equal - 1, n, min(by_chance, 1)) < 0.01 else 0
 
 
 def latest(lines: pd.DataFrame) -> pd.DataFrame:

@@ -101,6 +101,13 @@ def audit_ledger(
     findings, attacks = judge(
         task, rows.items, beside[sample.rows], linkage, False, alone, without_luck
     )
+    cleared = {each.hidden for each in alone if each.gain.high <= budgets[each.hidden]}
+    uncleared = tuple(
+        f"Taken by themselves, the refreshed people are not shown to be within the budget for "
+        f"{each.name}. The verdict is an average over everyone, and they may lose more."
+        for each in hide
+        if is_refreshed.any() and each.name not in cleared
+    )
     request = design.generator.schema.request
     kept = (columns[j] for j in request.kept if j not in request.known)
     blanks = (each.name for each in kept if each.blanks()[each.codes].any())
@@ -112,7 +119,7 @@ def audit_ledger(
         sizes_differ=scope.sizes_differ or bool(np.ptp(np.bincount(groups))),
         in_batches=True,
     )
-    return findings, attacks, scope
+    return replace(findings, not_covered=uncleared), attacks, scope
 
 
 def _among_refreshed(task: Task, moves: np.ndarray, is_refreshed: np.ndarray) -> list[Gain]:
@@ -123,9 +130,9 @@ def _among_refreshed(task: Task, moves: np.ndarray, is_refreshed: np.ndarray) ->
     hide = [each.take(rows).with_missing_class() for each in labels.hide]
     groups = None if labels.groups is None else combinations(labels.groups[rows])
     newest = task.rows.features(task.rows.items[rows])
-    with suppress(InputError):  # too few of them to attack
-        sample = sample_people(hide, groups, task.sample.seed, task.sample.device)
-        for each in hide:
+    for each in hide:
+        with suppress(InputError):  # too few of them to attack, which the result then says
+            sample = sample_people([each], groups, task.sample.seed, task.sample.device)
             known, read = newest[sample.rows], moves[rows][sample.rows]
             members = ("linear", "boosted trees")
             gains.append(sample.gain(scorable(each, sample), EARLIER_ROWS, known, read, members))
