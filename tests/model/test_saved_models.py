@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,31 @@ def test_models_of_format_3_still_give_their_outputs(kind):
     np.testing.assert_allclose(release, pd.read_csv(folder / f"{kind}.csv"), atol=1e-4)
 
 
+def codes_with_a_telling_last_digit(n):
+    rng = np.random.default_rng(0)
+    digit = rng.integers(10, size=n)
+    p = 100 * rng.integers(1, 5, n) + digit
+    return pd.DataFrame({"a": digit + rng.normal(0, 0.1, n), "y": digit > 4, "p": p})
+
+
+def test_a_model_of_format_4_is_attacked_inside_the_bins_that_it_was_given():
+    folder, rows = FIXTURES.with_name("format_4"), codes_with_a_telling_last_digit(9000)[3000:]
+    model = attrveil.load(folder / "unasked-bins")
+    release = model.transform(folder / "rows.csv")
+    np.testing.assert_allclose(release, pd.read_csv(folder / "unasked-bins.csv"), atol=1e-4)
+    older = replace(model, about=replace(model.about, binned_unasked=None))
+    for each in (model, older):
+        assert attrveil.audit(rows, model=each).verdict == "exceeded"
+    named = {"p": model.about.bin_edges["p"]}
+    assert attrveil.audit(rows, model=model, bins=named).verdict == "met"
+
+
+def test_a_model_records_which_bins_were_not_asked_for():
+    rows = codes_with_a_telling_last_digit(600).assign(q=lambda each: each.p[::-1].to_numpy())
+    result = attrveil.fit(rows, keep="y", hide=["p", "q"], bins={"q": 2}, method="linear")
+    assert result.model.about.binned_unasked == ["p"]
+
+
 def test_your_own_encoder_is_needed_again_to_load(tmp_path):
     rows = table(400)[["a", "b", "c", "y", "p"]]
     result = attrveil.fit(rows, keep="y", hide="p", encoder=nn.Linear(3, 2), privacy_weight=0.2)
@@ -74,7 +100,7 @@ def test_your_own_encoder_is_needed_again_to_load(tmp_path):
         ("tensors.safetensors", lambda b: b[:-1] + bytes([b[-1] ^ 1]), "altered"),
         ("manifest.json", lambda b: b[:200], "truncated"),
         ("manifest.json", lambda b: b.replace(b"Leeds", b"Leads"), "altered"),
-        ("manifest.json", lambda b: b.replace(b'"format": 3', b'"format": 4'), "newer"),
+        ("manifest.json", lambda b: b.replace(b'"format": 4', b'"format": 5'), "newer"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, file, change, message):

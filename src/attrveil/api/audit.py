@@ -264,6 +264,7 @@ def open_gate(
     for term in MODEL_TERMS:
         merged[term] = getattr(about, term) or merged.get(term, False)
     merged.setdefault("unknown", [n for n in about.unknown if _folded(n) in map(_folded, hide)])
+    saved = {}
     if isinstance(bins := merged.get("bins", {}), Mapping):
         wanted = set(map(_folded, [*keep, *hide])) - set(map(_folded, bins))
         saved = {
@@ -275,6 +276,13 @@ def open_gate(
     workspace = open_workspace(
         data, keep, hide, merged, model.featuriser.columns, reading=about.reading, carry=carry
     )
+    # The saved edges arrive as if the user had named them, which would excuse a leak inside them.
+    unasked = {_folded(name) for name in saved if about.is_attacked_inside_bins(name)}
+    hidden = tuple(
+        replace(each, binned_unasked=True) if _folded(each.name) in unasked else each
+        for each in workspace.data.hide
+    )
+    workspace = replace(workspace, data=replace(workspace.data, hide=hidden))
     if about.group_column and not merged.get("group") and origin.group is None:
         reason = (
             f"The model was fitted with rows grouped by '{about.group_column}', which this table "

@@ -319,6 +319,7 @@ def _about(
         version=version("attrveil"),
         reading=data.reading,
         unknown=list(as_names(workspace.options.get("unknown"))),
+        binned_unasked=[each.name for each in data.hide if each.binned_unasked],
         **{name: getattr(settings, name) for name in MODEL_TERMS},
     )
 

@@ -83,7 +83,7 @@ class View:
     advantage: Estimate | None = None
     kept: tuple[KeptFinding, ...] = ()
     hidden: tuple[HiddenFinding, ...] = ()
-    doubts: tuple[str, ...] = ()  # any one of these keeps the view from reading as private
+    doubts: tuple[str, ...] = ()  # each stops a verdict that rests on failed attacks
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Split:
     fit: np.ndarray  # the hider learns from these
     attack: np.ndarray  # the audit's fresh classifiers learn from these
     validation: np.ndarray  # every choice is made on these
-    test: np.ndarray  # scored once, after every choice
+    test: np.ndarray  # scored once; only a calibration may choose on them
 
     @property
     def train(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from attrveil.core.dataset import Attribute, InputKind
 from attrveil.core.errors import InputError
 from attrveil.core.records import State
 from attrveil.inputs.features import Featuriser
+from attrveil.inputs.labels import DEFAULT_BINS
 from attrveil.model.known import KnownLabels
 from attrveil.model.shift import Profile
 from attrveil.stages.network import Network
@@ -25,7 +26,7 @@ from attrveil.stages.release import Release
 
 _ROWS_PER_BUCKET = 16
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
 MANIFEST, TENSORS = "manifest.json", "tensors.safetensors"
 
 
@@ -49,6 +50,13 @@ class About:
     budget_covers_each_class: bool = False
     merge_rare: bool = False
     unknown: list[str] = field(default_factory=list)  # hidden columns whose blanks say nothing
+    binned_unasked: list[str] | None = None  # hidden amounts; formats before 4 do not say
+
+    def is_attacked_inside_bins(self, name: str) -> bool:
+        """In an older model, the default number of bins is taken to mean that none were named."""
+        if self.binned_unasked is None:
+            return len(self.bin_edges.get(name, ())) == DEFAULT_BINS - 1
+        return name in self.binned_unasked
 
     @property
     def warnings(self) -> list[str]:
