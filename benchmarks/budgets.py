@@ -3,9 +3,9 @@
 from functools import partial
 
 import numpy as np
-from journal import headline, run_cases
+from journal import certified, headline, run_cases, starting, value
 from one_view import fit_one_view
-from real_data import CELEBA, CELEBA_LABELS, CELEBA_PAIRS, DATA
+from real_data import CELEBA, CELEBA_LABELS, CELEBA_PAIRS, CELEBA_TARGETS, DATA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import balanced_accuracy_score
 
@@ -33,7 +33,7 @@ def bank(seed):
 def adult_adversarial():
     """The audit's attacker beside boosted trees that are trained apart, on all training rows."""
     rows = attrveil.adult()
-    result = attrveil.fit(rows, privacy_weight=0.5, **ADULT)
+    result = attrveil.fit(rows, privacy_weight=0.5, max_advantage=0.05, **ADULT)
     z, train = result.transform(rows), rows.split == "train"
     outsider = HistGradientBoostingClassifier(class_weight="balanced", random_state=0)
     guesses = outsider.fit(z[train], rows.sex[train]).predict(z[~train])
@@ -41,48 +41,80 @@ def adult_adversarial():
     return {**headline(result), **result.details, "separate_attacker_accuracy": separate}
 
 
-def celeba_code(keep, hide, view):
-    return headline(fit_one_view(CELEBA_LABELS, keep, hide, view=view, **CELEBA))
-
-
-def planted(leak):
-    rng = np.random.default_rng(0)
-    z, p = rng.normal(size=(10_000, 16)), rng.integers(2, size=10_000)
-    if leak:
-        z[:, 0] = np.abs(z[:, 0]) * np.sign(z[:, 1]) * (2 * p - 1)
-    return {"advantage": attrveil.audit({"p": p}, hide="p", released=z).overall.advantage}
-
-
-def summarise(done):
-    return {
-        f"celeba {view} means": {
-            figure: np.mean(
-                [done[f"celeba {view} {y} x {p}"][figure]["value"] for y, p in CELEBA_PAIRS]
-            )
-            for figure in ("utility", "advantage")
-        }
-        for view in ("overall", "beyond_target")
-    }
+def celeba_code(keep, hide):
+    return headline(fit_one_view(CELEBA_LABELS, keep, hide, **CELEBA))
 
 
 CASES = {
-    "planted xor": partial(planted, True),
-    "planted noise": partial(planted, False),
-    "adult code balanced": partial(adult_code, "balanced"),
-    "adult code accuracy": partial(adult_code, "accuracy"),
+    "adult: The paper's method, at lambda 0.5": adult_adversarial,
+    "adult: Label for income": partial(adult_code, "balanced"),
+    "adult: The same, with `--metric accuracy`": partial(adult_code, "accuracy"),
     **{
-        f"adult score {keep}{', hidden known' * known}": partial(adult_score, keep, known)
+        f"adult: Score for {keep}{', `--hidden-known`' * known}": partial(adult_score, keep, known)
         for keep in ("income", "hours-per-week")
         for known in (False, True)
     },
     **{f"bank, seed {seed}": partial(bank, seed) for seed in range(5)},
-    "adult adversarial": adult_adversarial,
-    **{
-        f"celeba {view} {keep} x {hide}": partial(celeba_code, keep, hide, view)
-        for view in ("overall", "beyond_target")
-        for keep, hide in CELEBA_PAIRS
-    },
+    **{f"celeba {keep} x {hide}": partial(celeba_code, keep, hide) for keep, hide in CELEBA_PAIRS},
 }
 
+
+def adult_row(name, fit):
+    measure, kept, raw = "accuracy", fit["target_accuracy"], fit["target_baseline"]
+    if fit.get("score"):
+        measure, kept, raw = "AUC", fit["score"]["auc"], fit["raw_score"]["auc"]
+    elif fit.get("amount"):
+        measure, kept, raw = "R²", fit["amount"]["r2"], fit["raw_amount"]["r2"]
+    return {
+        "release": name,
+        "measure": measure,
+        "released": value(kept),
+        "unprotected": value(raw),
+        "advantage": value(fit["advantage"]),
+        "verdict": fit["verdict"],
+    }
+
+
+def overview(name, fits):
+    utilities = [value(each["utility"]) for each in fits.values()]
+    return {
+        "labels": name,
+        "certified": certified(fits.values()),
+        "mean utility": np.mean(utilities),
+        "lowest": min(utilities),
+    }
+
+
+def tables(done):
+    faces, adult = starting(done, "celeba "), starting(done, "adult: ")
+    paper, known = (
+        adult["The paper's method, at lambda 0.5"],
+        adult["Score for income, `--hidden-known`"],
+    )
+    return {
+        "adult": [adult_row(*each) for each in adult.items()],
+        "adult-attackers": [
+            {"attacker": name, "advantage": each}
+            for name, each in {
+                "The paper's method: its own adversary": 2 * paper["own_adversary_accuracy"]["sex"]
+                - 1,
+                "The same: boosted trees, trained apart from the audit": 2
+                * paper["separate_attacker_accuracy"]
+                - 1,
+                "The raw score for income, alone": value(known["side"]["alone"]),
+                "The same, beside the `--hidden-known` score": value(known["side"]["with_release"]),
+            }.items()
+        ],
+        "labels": [
+            overview("Bank, five seeds", starting(done, "bank")),
+            overview("CelebA, the paper's pairs", faces),
+        ],
+        "celeba-labels": [
+            {"hide": hide} | {y: value(faces[f"{y} x {hide}"]["utility"]) for y in CELEBA_TARGETS}
+            for hide in ("Male", "Young")
+        ],
+    }
+
+
 if __name__ == "__main__":
-    run_cases(__doc__, CASES, summarise)
+    run_cases(__doc__, CASES, tables)

@@ -3,24 +3,18 @@
 Each sample's truth comes from the rows of Adult that are outside it.
 """
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from journal import run_cases
+from journal import certified, run_cases
 from one_view import fit_one_view
+from real_data import adult
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
 from true_advantage import best_advantage
 
-import attrveil
-
 SIZES, SAMPLES, BUDGET = (2_000, 4_000, 8_000), 40, 0.05
-
-
-@cache
-def adult():
-    return attrveil.adult().drop(columns="split")
 
 
 def sample(size, seed):
@@ -34,25 +28,25 @@ def sample(size, seed):
         "verdict": result.verdict,
         "truth": best_advantage(symbols, others.sex),
         "accuracy": balanced_accuracy_score(others.income, guesses),
-        "reported_accuracy": result.overall.target_accuracy.value,
-        "utility": result.overall.utility.value,
-        "foreseen_utility": result.price.utility,
     }
 
 
-def summarise(done):
-    figures = {}
-    for size, fits in pd.DataFrame(done.values()).groupby("rows"):
-        over = int((fits.truth > BUDGET).sum())
-        figures[f"{size} rows"] = {
-            "verdicts": fits.verdict.value_counts().to_dict(),
-            "over_the_budget": over,
-            "p_value_against_5_percent": stats.binomtest(over, len(fits), 0.05, "greater").pvalue,
-            "lowest_accuracy": fits.accuracy.min(),
-            "error_of_the_price": (fits.foreseen_utility - fits.utility).abs().mean(),
-            **fits.drop(columns=["rows", "verdict"]).mean().to_dict(),
-        }
-    return figures
+def row(size, fits):
+    over = int((fits.truth > BUDGET).sum())
+    return {
+        "rows": size,
+        "certified": certified(fits.to_dict("records")),
+        "mean accuracy": fits.accuracy.mean(),
+        "lowest": fits.accuracy.min(),
+        "mean true advantage": fits.truth.mean(),
+        "largest": fits.truth.max(),
+        "over the budget": over,
+        "p-value against 5%": stats.binomtest(over, len(fits), 0.05, "greater").pvalue,
+    }
+
+
+def tables(done):
+    return {"few-labels": [row(*each) for each in pd.DataFrame(done.values()).groupby("rows")]}
 
 
 CASES = {
@@ -62,4 +56,4 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    run_cases(__doc__, CASES, summarise)
+    run_cases(__doc__, CASES, tables)

@@ -5,15 +5,14 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from journal import run_cases
+from journal import run_cases, starting, value
 from one_view import fit_one_view
-from real_data import CELEBA, CELEBA_LABELS
+from real_data import CELEBA, CELEBA_LABELS, UNSEEN
 
 import attrveil
 from attrveil.api.options import Request
 from attrveil.auditing.usefulness import column_usefulness, vector_usefulness
 
-UNSEEN = ("Eyeglasses", "Young", "Black_Hair", "Wearing_Hat", "Bangs", "Mouth_Slightly_Open")
 # The design was chosen on these, and on training rows alone. Each is common in both classes.
 TUNED_ON = (
     *("Attractive", "Bags_Under_Eyes", "Big_Nose", "Brown_Hair", "Bushy_Eyebrows"),
@@ -102,14 +101,50 @@ def census(max_advantage):
 
 
 CASES = {
-    "CelebA, budget 0.15": faces,
-    "CelebA, budget 0.2": partial(faces, max_advantage=0.2),
-    "CelebA, 32 values, hidden known": partial(faces, dim=32, hidden_known=True),
-    "CelebA, 32 values, nothing kept": partial(faces, dim=32, keep=None),
-    "Adult, budget 0.05": partial(census, 0.05),
-    "Adult, budget 0.12": partial(census, 0.12),
-    **{f"6,000 faces, sample {n}": partial(few_faces, n, (1, 5)[n % 2]) for n in range(6)},
+    **{f"CelebA, {each}": partial(faces, max_advantage=each) for each in (0.15, 0.2)},
+    **{f"Adult, {each}": partial(census, each) for each in (0.05, 0.12)},
+    **{f"6,000 faces, sample {n}": partial(few_faces, n, (1, 5)[n % 2]) for n in range(4)},
 }
 
+
+def row(name, fit):
+    is_faces = "attributes" in fit
+    return {
+        "data, budget": name,
+        "verdict": fit["verdict"],
+        "form": form(fit),
+        "advantage": value(fit["advantage"]),
+        "pooled": value(fit["pooled_advantage"]),
+        "Smiling or income": fit["attributes"]["Smiling"]
+        if is_faces
+        else value(fit["income"]["utility"]),
+        "six unseen": fit.get("unseen"),
+        "variance": value(fit["variance_kept"]),
+        "neighbours": value(fit["neighbour_recall"]),
+    }
+
+
+def form(fit):
+    return f"rank {fit['rank']}" if fit["form"] == "flow" else f"{fit['distinct_outputs']} vectors"
+
+
+def outcome(fit):
+    return fit and f"{fit['verdict']}, {form(fit)}"
+
+
+def tables(done):
+    return {
+        "vectors": [row(*each) for each in done.items() if "variance_kept" in each[1]],
+        "few-faces": [
+            {
+                "at 0.15": outcome(each["first"]),
+                "named budget": each["advised"] and each["advised"]["budget"],
+                "at that budget": outcome(each["advised"]),
+            }
+            for each in starting(done, "6,000").values()
+        ],
+    }
+
+
 if __name__ == "__main__":
-    run_cases(__doc__, CASES)
+    run_cases(__doc__, CASES, tables)

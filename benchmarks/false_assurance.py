@@ -1,12 +1,11 @@
 """How often does a verdict say `met` or `certified` when the true advantage is over the budget?
 
 Each simulated release is just over the line, where mistakes are likeliest. Further releases leak
-nothing, to show that the audit can also say yes. To measure other kinds, such as fits, pass
-`run` cases that return the same four fields.
+nothing, to show that the audit can also say yes.
 """
 
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from functools import partial
 
 from journal import run_cases
@@ -49,28 +48,19 @@ def audits():
     return cases
 
 
-def summarise(done):
-    over, within = defaultdict(Counter), Counter()
+def tables(done):
+    families = {"Symbols, just over": [], "Vectors, just over": [], "No leak": []}
     for case in done.values():
-        counted = over[case["kind"]] if case["truth"] > case["budget"] else within
-        counted[case["verdict"]] += 1
-    over["all"] = sum(over.values(), Counter())
-    rates = {
-        kind: {
-            "runs": verdicts.total(),
-            "false_certified": verdicts["certified"] / max(verdicts.total(), 1),
-            "false_met": verdicts["met"] / max(verdicts.total(), 1),
-            "verdicts": dict(verdicts),
-        }
-        for kind, verdicts in over.items()
+        kind = "Symbols" if case["kind"] in SYMBOLS else "Vectors"
+        families[f"{kind}, just over" if case["truth"] else "No leak"].append(case["verdict"])
+    verdicts = ("certified", "met", "inconclusive", "exceeded", "refused")
+    return {
+        "audits": [
+            {"releases": name, "runs": len(runs)} | {e: Counter(runs)[e] for e in verdicts}
+            for name, runs in families.items()
+        ]
     }
-    return {"over_the_budget": rates, "within_the_budget": dict(within)}
-
-
-def run(cases):
-    """Each case returns its `kind`, `budget`, `truth` (the true advantage) and `verdict`."""
-    return run_cases(__doc__, cases, summarise)
 
 
 if __name__ == "__main__":
-    run(audits())
+    run_cases(__doc__, audits(), tables)

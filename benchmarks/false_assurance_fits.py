@@ -8,8 +8,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from journal import run_cases
-from scipy import stats
+from journal import certified, run_cases
 from true_advantage import best_advantage
 
 import attrveil
@@ -77,20 +76,17 @@ def simulate(kind, run):
     }
 
 
-def summarise(done):
+def tables(done):
     fits = pd.DataFrame(done.values())
-    return {
-        kind: {
-            "verdicts": runs.verdict.value_counts().to_dict(),
-            "false_certified": int(runs.false.sum()),
-            "p_value_against_5_percent": stats.binom.sf(runs.false.sum() - 1, len(runs), 0.05),
-            "mean_share_of_budget": runs.share_of_budget.mean(),
-        }
-        for kind, runs in [*fits.groupby("kind"), ("all", fits)]
+    row = {
+        "certified": certified(done.values()),
+        "of those, truly over the budget": int(fits.false.sum()),
+        "mean share of the budget used": fits.share_of_budget.mean(),
     }
+    return {"fits": [row]}
 
 
 CASES = {f"{kind}: run {n}": partial(simulate, kind, n) for n in range(RUNS) for kind in KINDS}
 
 if __name__ == "__main__":
-    run_cases(__doc__, CASES, summarise)
+    run_cases(__doc__, CASES, tables)

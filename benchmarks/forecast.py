@@ -65,25 +65,26 @@ def case(source, keep, hide, options):
     }
 
 
-def summarise(done):
-    reached = np.array([each["reached"] for each in done.values()])
+def tables(done):
+    reached = pd.Series([each["reached"] for each in done.values()])
     forecast = pd.DataFrame(each["forecast"] for each in done.values())
     measures = pd.DataFrame((each["measures"] for each in done.values()), dtype=float)
-
-    def fitted_error(values):
-        """Leave-one-out error of a straight line, since only the forecast is in utility's units."""
-        known = values.notna().to_numpy()
-        design = np.column_stack([np.ones(known.sum()), values[known]])
-        hat = design @ np.linalg.pinv(design)
-        return np.abs((reached[known] - hat @ reached[known]) / (1 - hat.diagonal())).mean()
-
+    covered = reached.between(forecast.low, forecast.high).sum()
+    correlations = measures.corrwith(reached)
     return {
-        "mean_absolute_error": np.abs(forecast.value - reached).mean(),
-        "coverage": ((forecast.low <= reached) & (reached <= forecast.high)).mean(),
-        "mean_interval_width": (forecast.high - forecast.low).mean(),
-        "correlation": measures.corrwith(pd.Series(reached)).to_dict(),
-        "error_of_a_fitted_line": measures.apply(fitted_error).to_dict(),
-        "verdicts": pd.Series([each["verdict"] for each in done.values()]).value_counts().to_dict(),
+        "forecast": [
+            {
+                "mean error": (forecast.value - reached).abs().mean(),
+                "90% intervals that cover": f"{covered} of {len(reached)}",
+                "their width": (forecast.high - forecast.low).mean(),
+                "r of the forecast": correlations["forecast"],
+                "of SR": correlations["sr"],
+                "of FR": correlations["fr"],
+                "best other `affinity`": correlations[["pearson", "cramers_v", *RIVALS]]
+                .abs()
+                .max(),
+            }
+        ]
     }
 
 
@@ -93,4 +94,4 @@ if __name__ == "__main__":
         "bank": (DATA / "tables" / "bank.csv", "y", "marital", {}),
         **{f"{y} x {p}": (CELEBA_LABELS, y, p, CELEBA) for y, p in celeba_pairs()},
     }
-    run_cases(__doc__, {name: partial(case, *each) for name, each in sources.items()}, summarise)
+    run_cases(__doc__, {name: partial(case, *each) for name, each in sources.items()}, tables)

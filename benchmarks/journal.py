@@ -5,19 +5,25 @@ import json
 import time
 from pathlib import Path
 
+from pages import markdown
+
 from attrveil.core.records import jsonable
 
 
-def run_cases(description, cases, summarise=lambda done: {}):
-    """`cases` maps a name to a function that returns a dictionary of figures."""
+def run_cases(description, cases, tables):
+    """`cases` maps a name to a function that returns a dictionary of figures.
+
+    `tables` turns all of those into the manual's tables: a list of rows for each name.
+    """
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", default="", help="run the cases whose name holds this text")
     parser.add_argument("--journal", type=Path, help="keep finished cases here, and resume from it")
-    parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     journal, done = arguments.journal, {}
     if journal and journal.exists():
-        done = dict(map(json.loads, journal.read_text().splitlines()))
+        *whole, _ = journal.read_text().split("\n")  # a kill may have cut the last line short
+        journal.write_text("".join(f"{line}\n" for line in whole))
+        done = dict(map(json.loads, whole))
     for name, case in cases.items():
         if arguments.only in name and name not in done:
             start = time.perf_counter()
@@ -25,9 +31,14 @@ def run_cases(description, cases, summarise=lambda done: {}):
             if journal:
                 with journal.open("a") as file:
                     print(json.dumps([name, done[name]]), file=file)
-    figures = {"cases": done, **({} if arguments.only else summarise(done))}
-    print(json.dumps(jsonable(figures), indent=None if arguments.json else 1))
-    return figures
+    if arguments.only:
+        print(json.dumps({n: each for n, each in done.items() if arguments.only in n}, indent=1))
+        return
+    made = jsonable(tables({name: done[name] for name in cases}))
+    print(*(f"{name}\n\n{markdown(rows, 3)}" for name, rows in made.items()), sep="\n")
+    if journal:
+        minutes = round(sum(done[name]["seconds"] for name in cases) / 60)
+        journal.with_suffix(".json").write_text(json.dumps({"minutes": minutes, "tables": made}))
 
 
 def headline(result):
@@ -40,10 +51,21 @@ def headline(result):
         "target_accuracy": view.target_accuracy,
         "target_baseline": kept.baseline_accuracy,
         "advantage": view.advantage,
-        "leakage": view.leakage,
-        "attacker": hidden.attacker,
         "attacker_accuracy": view.attacker_accuracy,
-        "attacker_baseline": hidden.baseline_accuracy,
+        "baseline_advantage": hidden.baseline_advantage,
         "pooled_advantage": hidden.pooled_advantage,
-        "certified_advantage": result.certificate and result.certificate.advantage,
     }
+
+
+def value(estimate):
+    return estimate and estimate["value"]
+
+
+def starting(done, prefix):
+    """The cases whose name starts so, by the rest of their name."""
+    return {n.removeprefix(prefix): each for n, each in done.items() if n.startswith(prefix)}
+
+
+def certified(cases):
+    verdicts = [each["verdict"] for each in cases]
+    return f"{verdicts.count('certified')} of {len(verdicts)}"

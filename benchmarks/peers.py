@@ -1,21 +1,18 @@
-"""Raw features, every hider and the peers, through the same audit on the same test rows.
+"""Raw features and simple erasers, through the same audit on the same test rows.
 
-Each learns from the hider's share of the training rows. Our label and our vectors are those of
-`fit`. With ATTRVEIL_CHART=FILE.png, it also draws the frontier.
+Each learns from the hider's share of the training rows.
 """
 
-import os
-import time
+import itertools
 from functools import cache, partial
 
 import numpy as np
 import torch
-from journal import headline, run_cases
-from matplotlib.figure import Figure
+from journal import headline, run_cases, value
 from real_data import CELEBA, CELEBA_LABELS
 from sklearn.metrics import balanced_accuracy_score
 
-from attrveil import AdversarialHider, LinearHider, fit
+from attrveil import LinearHider
 from attrveil.api.workspace import FOR_VECTORS, open_workspace
 from attrveil.io.opening import ADULT_PATH
 
@@ -25,17 +22,11 @@ DATA_SETS = {
     "CelebA": (CELEBA_LABELS, "Smiling", "Male", CELEBA),
 }
 BUDGET = 0.05
-FITS = {"label, budget 0.05": ("label", BUDGET), "vector, budget 0.15": ("vector", 0.15)}
 
 
 def fit_rows(workspace):
     rows, data = workspace.split(FOR_VECTORS).fit, workspace.data
     return workspace.x[rows], data.keep[0].codes[rows], data.hide[0].codes[rows]
-
-
-def adversarial(workspace):
-    x, y, p = fit_rows(workspace)
-    return AdversarialHider(0.5).fit(x, y, private=p).transform(workspace.x)
 
 
 def linear(workspace):
@@ -91,8 +82,7 @@ def fairlearn_adversarial(workspace):
 
 CONTENDERS = {
     "raw features": lambda workspace: workspace.x,
-    "adversarial, lambda 0.5": adversarial,
-    "linear": linear,
+    "`--method linear`": linear,
     "LEACE": leace,
     "CorrelationRemover": correlation_remover,
     "fairlearn adversarial": fairlearn_adversarial,
@@ -107,50 +97,23 @@ def workspace_of(data_set):
 
 def audited(data_set, name):
     workspace = workspace_of(data_set)
-    _ = workspace.x  # so that reading is not timed
-    started = time.process_time()
-    release = CONTENDERS[name](workspace)
-    seconds = time.process_time() - started
     auditor = workspace.auditor(workspace.split(FOR_VECTORS))
-    findings = auditor.audit(release, {workspace.data.hide[0].name: BUDGET})
-    return {**headline(findings), "fit_cpu_seconds": seconds}
+    budgets = {workspace.data.hide[0].name: BUDGET}
+    return headline(auditor.audit(CONTENDERS[name](workspace), budgets))
 
 
-def fitted(data_set, name):
-    """Its time includes its search and its own audit."""
-    (source, keep, hide, options), (output, budget) = DATA_SETS[data_set], FITS[name]
-    started = time.process_time()
-    result = fit(source, keep=keep, hide=hide, output=output, max_advantage=budget, **options)
-    return {**headline(result), "fit_cpu_seconds": time.process_time() - started}
+CASES = {f"{data}: {n}": partial(audited, data, n) for data in DATA_SETS for n in CONTENDERS}
 
 
-def chart(cases, path):
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
-    for axes, data_set in zip(figure.subplots(1, 2), DATA_SETS, strict=True):
-        axes.axvspan(-0.03, BUDGET, color="0.92")
-        for name, marker in zip([*FITS, *CONTENDERS], "*DX^svPo", strict=True):
-            x, y = (cases[f"{data_set}: {name}"][each] for each in ("advantage", "utility"))
-            errors = [[[e["value"] - e["low"]], [e["high"] - e["value"]]] for e in (x, y)]
-            axes.errorbar(
-                x["value"], y["value"], errors[1], errors[0], marker, ms=9, alpha=0.8, label=name
-            )
-        _, keep, hide, *_ = DATA_SETS[data_set]
-        axes.set(xlim=(-0.03, 1.03), ylabel=f"Utility for {keep}", title=data_set)
-        axes.set_xlabel(f"Attacker's advantage on {hide} (shaded: within 0.05)")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    figure.savefig(path, dpi=110)
-
-
-def main():
-    cases = {
-        f"{data_set}: {name}": partial(fitted if name in FITS else audited, data_set, name)
-        for data_set in DATA_SETS
-        for name in (*CONTENDERS, *FITS)
+def tables(done):
+    columns = list(itertools.product(DATA_SETS, ("utility", "advantage")))
+    return {
+        "erasers": [
+            {"release": name} | {f"{d}: {e}": value(done[f"{d}: {name}"][e]) for d, e in columns}
+            for name in CONTENDERS
+        ]
     }
-    figures = run_cases(__doc__, cases)
-    if path := os.environ.get("ATTRVEIL_CHART"):
-        chart(figures["cases"], path)
 
 
 if __name__ == "__main__":
-    main()
+    run_cases(__doc__, CASES, tables)

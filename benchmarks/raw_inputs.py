@@ -1,51 +1,26 @@
-"""Fits from images, text and sensor windows. Archives are unpacked to a temporary folder."""
+"""Default fits from images, text and sensor windows."""
 
-import shutil
-import tempfile
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from journal import headline, run_cases
-from real_data import CELEBA, CELEBA_LABELS, DATA
+from journal import headline, run_cases, value
+from real_data import DATA, unpacked
 
 import attrveil
-from attrveil.io.images import read_face_folder
 
 FACES = {"keep": "Smiling", "hide": "Male"}
-SCRATCH = tempfile.TemporaryDirectory()
 
 
-@cache
-def unpacked(name):
-    shutil.unpack_archive(DATA / name / f"{name}.zip", SCRATCH.name)
-    return Path(SCRATCH.name) / name
-
-
-def celeba(**arguments):
-    return headline(attrveil.fit(unpacked("celeba"), **FACES, **arguments))
-
-
-def celeba_vectors():
-    """The folder's faces and people, with the backbone's vectors computed beforehand."""
-    faces = read_face_folder(unpacked("celeba"))
-    names = [Path(each).name for each in faces.table[faces.image_column]]
-    rows = pd.Index(pd.read_csv(CELEBA_LABELS).image).get_indexer(names)
-    assert rows.min() >= 0
-    source = {"features": np.load(CELEBA["features"])[rows], "group": faces.group}
-    return headline(attrveil.fit(faces.table, **source, **FACES))
-
-
-def lfw_folder():
-    return headline(attrveil.fit(unpacked("lfw"), **FACES))
+def celeba_pixels():
+    return headline(attrveil.fit(unpacked("celeba"), backbone="none", **FACES))
 
 
 def lfw_table():
     labels = pd.read_csv(unpacked("lfw") / "lfwa_5attrs.csv")
     labels["person"] = labels.path.str.split("/").str[0]
     images = {"images": unpacked("lfw") / "lfw-deepfunneled", "image_column": "path"}
-    return headline(attrveil.fit(labels, group="person", **images, **FACES))
+    return headline(attrveil.fit(labels, group="person", input_size=84, **images, **FACES))
 
 
 def happydb():
@@ -61,16 +36,29 @@ def motionsense(hide):
 
 
 CASES = {
-    "happydb": happydb,
-    "lfw table": lfw_table,
-    "lfw folder": lfw_folder,
-    "celeba vectors": celeba_vectors,
-    "celeba backbone": celeba,
-    "motionsense gender": partial(motionsense, "gender"),
-    "motionsense subject": partial(motionsense, "subject"),
-    "celeba pixels adversarial": partial(celeba, backbone="none", method="adversarial"),
-    "celeba pixels code": partial(celeba, backbone="none"),
+    "HappyDB's text: social, parenthood": happydb,
+    "MotionSense's windows: activity, gender": partial(motionsense, "gender"),
+    "MotionSense's windows: activity, subject": partial(motionsense, "subject"),
+    "LFW's images: Smiling, Male": lfw_table,
+    "CelebA's pixels: Smiling, Male": celeba_pixels,
 }
 
+
+def tables(done):
+    figures = {
+        "utility": "utility",
+        "advantage": "advantage",
+        "unprotected": "baseline_advantage",
+        "pooled": "pooled_advantage",
+    }
+    return {
+        "raw-inputs": [
+            {"inputs: keep, hide": name, "verdict": fit["verdict"]}
+            | {column: value(fit[key]) for column, key in figures.items()}
+            for name, fit in done.items()
+        ]
+    }
+
+
 if __name__ == "__main__":
-    run_cases(__doc__, CASES)
+    run_cases(__doc__, CASES, tables)

@@ -1,23 +1,18 @@
 """Exact releases: of vectors, beside tools that remove an attribute, and as the rows grow.
 
-    python benchmarks/release.py celeba peers scaling
-
 Every release draws a new key, so figures move a little from run to run.
 """
 
-import argparse
 import json
-import os
-import re
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from real_data import DATA
+from costs import cost
+from journal import run_cases
+from real_data import DATA, UNSEEN, adult
 from release_utility import in_own_order, sample_of
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -26,7 +21,7 @@ from sklearn.metrics import roc_auc_score
 import attrveil
 from attrveil.auditing.usefulness import column_usefulness
 
-UNSEEN = ("Eyeglasses", "Young", "Black_Hair", "Wearing_Hat", "Bangs", "Mouth_Slightly_Open")
+FACES = 12_000
 
 
 def one_hot(table):
@@ -42,17 +37,6 @@ def auc(x, labels, model=None):
     return roc_auc_score(labels[~train], chances, multi_class="ovr")
 
 
-def attacks(result):
-    donors, known = result.attacks.donors, result.attacks.known_values[0]
-    fresh = result.attacks.stand_ins[0]
-    return (
-        f"{result.verdict}; attacker {fresh.gain} (p {fresh.p_value:.2f}); "
-        f"search {donors.searches[0].gain} ({donors.pool} pool, "
-        f"{donors.copied_rows / result.run.rows:.1%} copied); knowing {known.knows} "
-        f"{known.alone.value:.2f} -> {known.with_release.value:.2f}"
-    )
-
-
 def neighbour_recall(x, z, queries=3_000):
     """Among all the rows."""
 
@@ -64,12 +48,10 @@ def neighbour_recall(x, z, queries=3_000):
     return np.mean([np.isin(a, b).mean() for a, b in zip(nearest(x), nearest(z), strict=True)])
 
 
-def celeba(options):
-    labels = pd.read_csv(DATA / "celeba/labels.csv")[: options.faces]
-    x = np.load(DATA / "celeba/embeddings.npy")[: options.faces].astype(np.float32)
-    start = time.process_time()
+def celeba():
+    labels = pd.read_csv(DATA / "celeba/labels.csv")[:FACES]
+    x = np.load(DATA / "celeba/embeddings.npy")[:FACES].astype(np.float32)
     result = attrveil.release(labels, features=x, keep="Smiling", hide="Male", group="person")
-    seconds = time.process_time() - start
     z, people = in_own_order(result), pd.factorize(labels.person)[0]
     parts = (np.flatnonzero(people % 3 > 0), np.flatnonzero(people % 3 == 0))
     kept = {
@@ -78,12 +60,13 @@ def celeba(options):
         ).utility.value
         for name in ("Smiling", *UNSEEN)
     }
-    print(
-        f"celeba: Smiling {kept['Smiling']:.2f} (AUC gain "
-        f"{result.utility[0].joined_back.utility:.2f}); unseen "
-        f"{np.mean([kept[name] for name in UNSEEN]):.2f}; recall {neighbour_recall(x, z):.3f}; "
-        f"{attacks(result)}; {seconds:.0f} s"
-    )
+    row = {
+        "verdict": result.verdict,
+        "Smiling": kept["Smiling"],
+        "six unseen attributes": np.mean([kept[name] for name in UNSEEN]),
+        "neighbours kept": neighbour_recall(x, z),
+    }
+    return {"rows": [row]}
 
 
 def disparate_impact_remover(x, classes):
@@ -97,32 +80,38 @@ def disparate_impact_remover(x, classes):
     return repaired
 
 
-def peers(options):
+def peers(name):
     from fairlearn.preprocessing import CorrelationRemover
 
-    for name in ("adult", "bank"):
-        table, _, keep, hide = sample_of(name, 0)
-        y, p = (pd.factorize(table[each])[0] for each in (keep, hide))
-        x, indicators = one_hot(table.drop(columns=[keep, hide])), np.eye(p.max() + 1)[p, 1:]
-        remover = CorrelationRemover(sensitive_feature_ids=range(indicators.shape[1]))
-        released = in_own_order(attrveil.release(table, keep=keep, hide=hide))
-        for method, z in {
-            "drop the column": x,
-            "CorrelationRemover": remover.fit_transform(np.hstack([indicators, x])),
-            "DisparateImpactRemover": disparate_impact_remover(x, p),
-            "attrveil release": one_hot(released.drop(columns=keep)),
-        }.items():
-            standard = (z - z.mean(0)) / (z.std(0) + 1e-9)
-            print(
-                f"{name}, {method}: AUC for {keep} {auc(z, y):.3f}; for {hide}, linear "
-                f"{auc(standard, p, LogisticRegression(max_iter=300)):.3f}, trees {auc(z, p):.3f}"
-            )
+    table, _, keep, hide = sample_of(name, 0)
+    y, p = (pd.factorize(table[each])[0] for each in (keep, hide))
+    x, indicators = one_hot(table.drop(columns=[keep, hide])), np.eye(p.max() + 1)[p, 1:]
+    remover = CorrelationRemover(sensitive_feature_ids=range(indicators.shape[1]))
+    released = in_own_order(attrveil.release(table, keep=keep, hide=hide))
+    methods = {
+        "Drop the column": x,
+        "fairlearn's CorrelationRemover": remover.fit_transform(np.hstack([indicators, x])),
+        "DisparateImpactRemover": disparate_impact_remover(x, p),
+        "`attrveil release`": one_hot(released.drop(columns=keep)),
+    }
+    linear = LogisticRegression(max_iter=300)
+    return {
+        "rows": [
+            {
+                "method": method,
+                f"{name}: kept": auc(z, y),
+                f"{hide}: linear": auc((z - z.mean(0)) / (z.std(0) + 1e-9), p, linear),
+                f"{hide}: trees": auc(z, p),
+            }
+            for method, z in methods.items()
+        ]
+    }
 
 
 def many_adults(n):
     """Adult's rows drawn again and again, with their amounts jittered so that few repeat."""
     rng = np.random.default_rng(0)
-    table = attrveil.adult().drop(columns="split").sample(n, replace=True, random_state=0)
+    table = adult().sample(n, replace=True, random_state=0)
     for name in ("age", "hours-per-week"):
         table[name] = (table[name] + rng.integers(-3, 4, n)).clip(lower=1)
     return table.assign(fnlwgt=rng.lognormal(12, 0.6, n).astype(int))
@@ -131,38 +120,34 @@ def many_adults(n):
 def timed_release(table, folder, flags=""):
     """From the command line, in a process of its own."""
     table.to_csv(folder / "in.csv", index=False)
-    command = f"attrveil release in.csv --keep income --hide sex --out out.csv --keys k.csv {flags}"
-    start = time.perf_counter()
-    with (folder / "result.json").open("w") as file:
-        arguments = [sys.executable, "-m", *command.split(), "--json"]
-        child = subprocess.Popen(arguments, cwd=folder, stdout=file)
-        peak = 0  # ru_maxrss would count this process's memory, which the child starts from
-        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
-            status = Path(f"/proc/{child.pid}/status").read_text()
-            peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
-            time.sleep(0.1)
-    result = json.loads((folder / "result.json").read_text())
+    command = f"release in.csv --keep income --hide sex --out out.csv --keys k.csv --json {flags}"
+    used = cost(folder, *command.split())
+    return {"verdict": json.loads((folder / "stdout").read_text())["verdict"], **used}
+
+
+def scaling():
+    rows = []
+    for n in (6_000, 100_000):
+        with tempfile.TemporaryDirectory() as name:
+            rows.append({"rows": n, **timed_release(many_adults(n), Path(name))})
+    return {"rows": rows}
+
+
+CASES = {
+    "celeba": celeba,
+    **{name: partial(peers, name) for name in ("Adult", "bank")},
+    "scaling": scaling,
+}
+
+
+def tables(done):
+    both = zip(done["Adult"]["rows"], done["bank"]["rows"], strict=True)
     return {
-        "processor seconds": round(ended[2].ru_utime + ended[2].ru_stime),
-        "seconds": round(time.perf_counter() - start),
-        "GB": round(peak / 2**20, 2),
-        "verdict": result["verdict"],
-        "cells unchanged": round(result["table"]["unchanged"], 3),
+        "released-vectors": done["celeba"]["rows"],
+        "removers": [first | second for first, second in both],
+        "release-time": done["scaling"]["rows"],
     }
 
 
-def scaling(options):
-    for n in options.rows:
-        with tempfile.TemporaryDirectory() as name:
-            print(f"{n:,} rows: {timed_release(many_adults(n), Path(name))}")
-
-
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (celeba, peers, scaling)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--faces", type=int, default=12_000)
-    parser.add_argument("--rows", nargs="+", type=int, default=[10_000, 100_000, 1_000_000])
-    chosen = parser.parse_args()
-    for each in chosen.parts:
-        parts[each](chosen)
+    run_cases(__doc__, CASES, tables)

@@ -9,14 +9,13 @@ The attackers of release_recipient.py judge each release, by a rule that was fix
 
 One gain has a standard error of 0.02 to 0.06, so the same people are also looked up in a harmless
 file: a fresh sample from the same maker. That is the noise floor. Gains over 0.10 are also counted
-whatever their error, and a small steady leak shows in a kind's mean gain.
+whatever their error, and a small steady leak shows in the mean gain.
 """
 
-from collections import Counter, defaultdict
 from functools import partial
 
 import numpy as np
-from journal import run_cases
+from journal import certified, run_cases
 from release_recipient import BUDGET, LINE, Recipient
 from release_tables import KINDS
 
@@ -57,42 +56,37 @@ def measure(name, run):
     }
 
 
-def spread(attacks):
+def spread(name, attacks):
     gains = np.array([attack["gain"] for attack in attacks])
     return {
-        "leaks": sum(attack["leaks"] for attack in attacks),
-        "over_the_line": int((gains > LINE).sum()),
-        "mean_gain": gains.mean(),
-        "error_of_mean": gains.std(ddof=1) / len(gains) ** 0.5 if len(gains) > 1 else None,
-        "largest_gain": gains.max(),
-        "largest_raw_gain": max(attack["largest"] for attack in attacks),
+        "attack": name,
+        "mean gain": gains.mean(),
+        "its standard error": gains.std(ddof=1) / len(gains) ** 0.5,
+        "largest": gains.max(),
+        "over 0.10": int((gains > LINE).sum()),
     }
 
 
-def tally(cases):
-    figures = {"tables": len(cases), "verdicts": dict(Counter(c["verdict"] for c in cases))}
-    judged = [c for c in cases if c["verdict"] != "refused"]
-    if not judged:
-        return figures
+def tables(done):
+    judged = [c for c in done.values() if c["verdict"] != "refused"]
     assured = [c for c in judged if c["verdict"] in ("certified", "met")]
     alarms = [c for c in judged if c["verdict"] in ("exceeded", "inconclusive")]
-    false_alarms = sum(max(c["look_up"]["gain"], c["own_row"]["gain"]) <= BUDGET for c in alarms)
-    return figures | {
-        "false_assurances": sum(c["look_up"]["leaks"] for c in assured),
-        "assured_over_the_line": sum(c["look_up"]["gain"] > LINE for c in assured),
-        "false_alarms": false_alarms,
-        "false_alarm_rate": false_alarms / len(judged),
-        **{part: spread([c[part] for c in judged]) for part in ("look_up", "own_row", "harmless")},
+    attacks = {
+        "look_up": "Look a person up in the release",
+        "own_row": "Read their own released row",
+        "harmless": "Look them up in a harmless fresh sample",
     }
-
-
-def summarise(done):
-    kinds = defaultdict(list)
-    for case in done.values():
-        kinds[case["kind"]].append(case)
     return {
-        "kinds": {name: tally(cases) for name, cases in kinds.items()},
-        "all": tally(list(done.values())),
+        "release-verdicts": [
+            {
+                "certified": certified(done.values()),
+                "false assurances": sum(c["look_up"]["leaks"] for c in assured),
+                "denied although harmless": sum(
+                    max(c["look_up"]["gain"], c["own_row"]["gain"]) <= BUDGET for c in alarms
+                ),
+            }
+        ],
+        "release-attacks": [spread(n, [c[key] for c in judged]) for key, n in attacks.items()],
     }
 
 
@@ -102,4 +96,4 @@ if __name__ == "__main__":
         for run in range(RUNS)
         for name in KINDS
     }
-    run_cases(__doc__, cases, summarise)
+    run_cases(__doc__, cases, tables)

@@ -1,10 +1,7 @@
 """Released tables beside two synthesisers, scored by SDMetrics and by Anonymeter.
 
-It needs an environment of its own, since Anonymeter needs NumPy 1, and does not import attrveil:
-
-    pip install anonymeter sdmetrics sdv && pip install --no-deps py-synthpop
-    RELEASES=releases python benchmarks/release_utility.py     # in attrveil's environment
-    python benchmarks/release_synthesisers.py releases/*-0
+release_utility.py runs it on a folder of three tables. It has an environment of its own, which
+`make figures` builds, since Anonymeter needs NumPy 1.
 
 The synthesisers get the same rows as attrveil releases, so none of them sees the hidden column.
 """
@@ -78,13 +75,16 @@ def compare(folder):
     words = dict.fromkeys(real.select_dtypes(object), "?")
     real, control, ours = (each.fillna(words) for each in (real, control, ours))
     np.random.seed(0)  # noqa: NPY002, as the peers draw from the global generator
-    tables = {"attrveil": ours, "copula": gaussian_copula(real), "trees": sequential_trees(real)}
+    tables = {
+        "attrveil": ours,
+        "Gaussian copula": gaussian_copula(real),
+        "sequential trees": sequential_trees(real),
+    }
     return {name: fidelity(real, e) | risks(real, e, control) for name, e in tables.items()}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for folder in map(Path, sys.argv[1:]):
-        with contextlib.redirect_stdout(io.StringIO()):
-            found = compare(folder)
-        print(json.dumps([folder.name, pd.DataFrame(found).round(3).to_dict()]), flush=True)
+    with contextlib.redirect_stdout(io.StringIO()):
+        found = compare(Path(sys.argv[1]))
+    print(json.dumps(pd.DataFrame(found).to_dict()))

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import rivals_fare as fare
 import rivals_obliviator as obliviator
-from embedding import celeba, faces, figures
-from journal import headline, run_cases
+from embedding import celeba, figures
+from journal import headline, run_cases, value
 from peers import workspace_of
 
 import attrveil
@@ -158,8 +158,49 @@ CASES = {
         for size in (4_000, None)
     },
     "Obliviator": obliviator_vectors,
-    "our vectors": partial(faces, max_advantage=VECTOR_BUDGET),
 }
 
+
+SHOWN = {
+    "our label": {"label": "Our label"},
+    "our score": {"score": "Our score"},
+    "FARE": {
+        "tightest certificate": "FARE, tightest bound",
+        f"best auc, advantage within {BUDGET}": "FARE, most useful",
+    },
+}
+COLUMNS = {
+    "accuracy": "accuracy",
+    "AUC": "auc",
+    "advantage": "advantage",
+    "certified bound": "certificate",
+}
+
+
+def tables(done):
+    rival = done["Obliviator"]
+    return {
+        "fare": [
+            {"rows": f"{size:,}" if size else "all", "release": name}
+            | {column: case[choice][key] for column, key in COLUMNS.items()}
+            | {"seconds": round(case[choice]["cpu_seconds"])}
+            for size in (4_000, None)
+            for method, choices in SHOWN.items()
+            for case in [done[f"{method}, {size or 'all'} rows"]]
+            for choice, name in choices.items()
+        ],
+        "obliviator": [
+            {
+                "verdict": rival["verdict"],
+                "advantage": value(rival["advantage"]),
+                "Smiling": rival["attributes"]["Smiling"],
+                "six unseen": rival["unseen"],
+                "variance": value(rival["variance_kept"]),
+                "neighbours": value(rival["neighbour_recall"]),
+            }
+        ],
+    }
+
+
 if __name__ == "__main__":
-    run_cases(__doc__, CASES)
+    run_cases(__doc__, CASES, tables)

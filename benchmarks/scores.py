@@ -8,22 +8,16 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from journal import headline, run_cases
+from journal import run_cases
 from one_view import fit_one_view
-from real_data import DATA
+from real_data import adult
 from sklearn.metrics import r2_score, roc_auc_score
 from true_advantage import best_advantage
 
-import attrveil
 from attrveil.api.options import Request
 from attrveil.report.recipient import shares_kept
 
 SAMPLES, ADVISED_SAMPLES = 10, 4
-
-
-@cache
-def adult():
-    return attrveil.adult().drop(columns="split")
 
 
 @cache
@@ -50,10 +44,10 @@ def public_task(name, keep, hide, rows, *unused):
 
 # name: (the table, keep, hide, rows)
 TASKS = {
-    "income, 4000": (adult, "income", "sex", 4_000),
-    "income, 8000": (adult, "income", "sex", 8_000),
-    "hours, 8000": (adult, "hours-per-week", "sex", 8_000),
-    "amounts, 8000": (amounts, "amount", "sex", 8_000),
+    "Adult, 4000": (adult, "income", "sex", 4_000),
+    "Adult, 8000": (adult, "income", "sex", 8_000),
+    "Adult, hours": (adult, "hours-per-week", "sex", 8_000),
+    "Made up, 8000": (amounts, "amount", "sex", 8_000),
     "catholic, 5000": public_task("catholic", "math12", "female", 5_000, "id"),
     "401ksubs, 6000": public_task("401ksubs", "pira", "marr", 6_000, "incsq", "agesq"),
     "labsup, 8000": public_task("labsup", "labinc", "black", 8_000, "hispan", "faminc", "agesq"),
@@ -61,7 +55,7 @@ TASKS = {
 }
 ADVISED = {
     "label, 2000": ((adult, "income", "sex", 2_000), "label"),
-    "income, 4000": (TASKS["income, 4000"], "score"),
+    "income, 4000": (TASKS["Adult, 4000"], "score"),
     "hours, 4000": ((adult, "hours-per-week", "sex", 4_000), "score"),
 }
 
@@ -83,19 +77,11 @@ def sample(name, seed):
         "task": name,
         "certified": result.verdict == "certified",
         "kept": kept,
-        "gain": kept - 0.5 * ranks,
+        "measure": "AUC" if ranks else "R²",
         "levels": result.details["levels"],
         "unprotected": raw.auc.value if ranks else raw.r2.value,
         "advantage": best_advantage(scores, others[hide]),
     }
-
-
-def happydb(seed):
-    moments = DATA / "happydb" / "moments.csv.gz"
-    found = headline(fit_one_view(moments, "social", "parenthood", text="moment", seed=seed))
-    kept = {"kept": found["utility"].value, "gain": found["utility"].value}
-    kept["advantage"] = found["advantage"].value  # measured on every test row, copies included
-    return {"task": "happydb", "certified": found["verdict"] == "certified", **kept}
 
 
 def advised(name, seed):
@@ -116,25 +102,43 @@ def advised(name, seed):
     return {"lines": lines}
 
 
-def summarise(done):
-    figures = {}
-    for name, fits in pd.DataFrame(e for e in done.values() if "task" in e).groupby("task"):
-        figures[name] = {
-            **fits.drop(columns="task").mean().dropna().to_dict(),
-            "lowest": fits.kept.min(),
-            "lowest_share_of_mean": fits.gain.min() / fits.gain.mean(),
-        }
+def task_row(name, fits):
+    _, keep, hide, rows = TASKS[name]
+    return {
+        "table: keep, hide": f"{name.split(',')[0]}: {keep}, {hide}",
+        "rows": rows,
+        "certified": f"{fits.certified.sum()} of {len(fits)}",
+        "measure": fits.measure.iloc[0],
+        "mean": fits.kept.mean(),
+        "lowest": fits.kept.min(),
+        "unprotected": fits.unprotected.mean(),
+        "true advantage": fits.advantage.mean(),
+    }
+
+
+def advice_row(kind, fits):
+    errors = (fits.reached - fits.utility).abs()
+    return {
+        "fit": kind,
+        "certified": f"{fits.certified.sum()} of {len(fits)}",
+        "utility forecast": fits.utility.mean(),
+        "reached": fits.reached.mean(),
+        "mean error": errors.mean(),
+        "largest": errors.max(),
+    }
+
+
+def tables(done):
+    fits = pd.DataFrame(each for each in done.values() if "task" in each)
     lines = pd.DataFrame(line for each in done.values() for line in each.get("lines", ()))
-    lines["error"] = (lines.reached - lines.utility).abs()
-    for kind, fits in lines.groupby("kind"):
-        means = fits[["utility", "reached", "error", "certified"]].mean().to_dict()
-        figures[f"advice, {kind}"] = {"fits": len(fits), **means, "worst": fits.error.max()}
-    return figures
+    return {
+        "few-scores": [task_row(*each) for each in fits.groupby("task", sort=False)],
+        "advice": [advice_row(*each) for each in lines.groupby("kind", sort=False)],
+    }
 
 
 CASES = {
     **{f"{name}: sample {n}": partial(sample, name, n) for n in range(SAMPLES) for name in TASKS},
-    **{f"happydb: seed {n}": partial(happydb, n) for n in range(SAMPLES)},
     **{
         f"advice, {name}: {n}": partial(advised, name, n)
         for n in range(ADVISED_SAMPLES)
@@ -143,4 +147,4 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    run_cases(__doc__, CASES, summarise)
+    run_cases(__doc__, CASES, tables)

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 
 import numpy as np
 from journal import run_cases
-from scipy import stats
 from true_advantage import best_advantage
 
 from attrveil import CodeHider, ScoreHider
@@ -77,12 +76,15 @@ def simulate(walks_of, hider=ScoreHider, classes=2, tie=1.0, people=3_000, rows=
             rng.integers(POPULATION // classes, size=people) * classes + np.arange(people) % classes
         )
         truths.append(truth(calibrate(fixed, [target], drawn.repeat(rows), ERROR).candidate))
-    over = int(np.sum(np.array(truths) > BUDGET))
+    return {"over": np.mean(np.array(truths) > BUDGET), "used": np.mean(truths) / BUDGET}
+
+
+def tables(done):
     return {
-        "walks": [(each.error, "rising" if each.pivot is None else "signed") for each in walks],
-        "over_the_budget": over / TEST_SETS,
-        "p_value_against_5_percent": stats.binom.sf(over - 1, TEST_SETS, ERROR),
-        "mean_share_of_budget": np.mean(truths) / BUDGET,
+        "walks": [
+            {"walk": name, "share over the budget": each["over"], "share of it used": each["used"]}
+            for name, each in done.items()
+        ]
     }
 
 
@@ -99,4 +101,4 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    run_cases(__doc__, CASES)
+    run_cases(__doc__, CASES, tables)

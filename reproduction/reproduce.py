@@ -188,6 +188,14 @@ class Experiments:
         ]
         return [*place, "own adversary", *columns], rows
 
+    def tables(self, part):
+        """The part's tables by name, each a list of rows."""
+        self.options.out.mkdir(parents=True, exist_ok=True)
+        return {
+            name: [dict(zip(header, row, strict=True)) for row in rows]
+            for name, header, rows in getattr(self, part)()
+        }
+
     def save(self, figure, name):
         figure.savefig(self.options.out / f"reproduction-{name}.png", dpi=80)
 
