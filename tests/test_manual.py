@@ -24,7 +24,7 @@ COMMANDS = typer.main.get_command(app).commands
 NEVER_RUN = {"demo", "study", "celeba/", "photos/"}
 # Every other command must exit with 0. These end as inconclusive on the small files here.
 EXIT_STATUS = {
-    ("audit-a-release.md", "audit"): 3,  # too few rows, and then the model's own
+    ("audit-a-release.md", "audit"): 3,  # too few rows
     ("deployment.md", "audit"): 3,  # the rows are those that the model was fitted on
     ("strip-embeddings.md", "fit"): 3,  # 100 people cannot show the budget
 }

@@ -51,7 +51,7 @@ def test_labels_alone_give_the_ceiling():
 
 
 @pytest.mark.parametrize(
-    ("sr", "tie", "fr", "prefer", "advised"),
+    ("sr", "tie", "fr", "prefer", "papers"),
     [
         (0.7, 0.84, 0.1, "utility", 0.7),
         (0.5, 0.71, 0.1, "privacy", 0.5),
@@ -61,8 +61,13 @@ def test_labels_alone_give_the_ceiling():
         (0.7, 0.02, 0.1, "utility", 0.3),  # SR is high only because both classes are rare
     ],
 )
-def test_the_lambda_rule(sr, tie, fr, prefer, advised):
-    assert advise_lambda(sr, tie, fr, prefer).lambda_ == advised
+def test_the_advice_ignores_sr_and_fr_and_shows_the_papers_rule(sr, tie, fr, prefer, papers):
+    advice = advise_lambda(sr, tie, fr, prefer)
+    assert (advice.lambda_, advice.papers_lambda) == (
+        {"privacy": 0.7, "utility": 0.5}[prefer],
+        papers,
+    )
+    assert f"The paper's rule gives {papers}" in advice.reason
 
 
 @given(st.lists(st.integers(20, 300), min_size=6, max_size=6))

@@ -103,7 +103,7 @@ def test_lambda_alone_selects_the_papers_method_which_leaks():
 @pytest.mark.usefixtures("quick")
 def test_without_lambda_the_advised_one_is_taken():
     result = attrveil.fit(table(800), keep="y", hide="p", method="adversarial", prefer="utility")
-    assert result.setting == result.advice.lambda_ == 0.3
+    assert result.setting == result.advice.lambda_ == 0.5
 
 
 @pytest.mark.usefixtures("quick")

@@ -89,7 +89,7 @@ def diagnose(
     if related.sr_misleads:
         warnings.append(
             f"SR ({related.sr:.2f}) and the association ({related.association:.2f}) disagree, "
-            "because the classes are unbalanced. Trust the association; the advice follows it."
+            "because the classes are unbalanced. Trust the association."
         )
     if cell := empty_cell(kept, hidden, np.arange(len(rows))):
         warnings.append(f"No training row has {cell}, so the beyond-target view is undefined.")
@@ -99,9 +99,7 @@ def diagnose(
             "forecast are uncertain."
         )
     if related.fr and related.fr.high - related.fr.low > 0.5:
-        warnings.append(
-            f"FR is only known roughly: {related.fr}. Do not lean on the advised lambda."
-        )
+        warnings.append(f"FR is only known roughly: {related.fr}. Do not lean on it.")
     if workspace.data.inputs is None:
         warnings.append("There are no inputs, so FR and the forecast are left out.")
     elif overall is None and forecasts["overall"]:

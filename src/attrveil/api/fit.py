@@ -121,7 +121,7 @@ class FitResult(AuditResult):
     good_for: str
     setting_name: str
     setting: float
-    advice: Advice | None  # if lambda came from the paper's rule
+    advice: Advice | None  # if no lambda or budget was given
     outputs: tuple[str, ...]
     details: dict[str, Any]
     frontier: tuple[FrontierPoint, ...]  # the settings that were measured

@@ -106,7 +106,7 @@ class Selected:
     family: Family
     choice: Choice
     budgets: Mapping[str, float] = field(default_factory=dict)
-    advice: Advice | None = None  # if lambda came from the paper's rule
+    advice: Advice | None = None  # if no lambda or budget was given
     price: Price | None = None
     forecast: tuple[ForecastPoint, ...] = ()
 

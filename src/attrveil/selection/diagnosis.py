@@ -1,7 +1,7 @@
 """What follows from how the kept and the hidden attribute relate.
 
 The cost of hiding comes from how the rows were sampled, or from features that the two share. The
-paper's rule (section 5.3) chooses lambda from the same two causes.
+paper's rule (section 5.3) chooses lambda from the same two causes, and a fixed lambda did better.
 """
 
 from dataclasses import dataclass
@@ -94,26 +94,35 @@ class Advice:
     lambda_: float
     prefer: Preference
     reason: str
+    papers_lambda: float
 
 
 def advise_lambda(sr: float, association: float, fr: float | None, prefer: Preference) -> Advice:
-    """Where SR misleads, the squared association stands in: the two agree on balanced labels."""
+    """From the findings of docs/reproduction.md, with the paper's rule beside them."""
     if prefer not in ("privacy", "utility"):
         raise unknown_name("preference", prefer, ("privacy", "utility"))
+    value = 0.7 if prefer == "privacy" else 0.5
+    papers, why = papers_rule(sr, association, fr, prefer)
+    reason = (
+        f"With a preference for {prefer}, start at lambda {value}. In our tests on faces, that "
+        "did better than choosing by SR and FR, --dim 4 leaked half as much as the default, and "
+        f"no setting hid the attribute. The paper's rule gives {papers}: {why}."
+    )
+    return Advice(value, prefer, reason, papers)
+
+
+def papers_rule(
+    sr: float, association: float, fr: float | None, prefer: Preference
+) -> tuple[float, str]:
+    """Where SR misleads, the squared association stands in: the two agree on balanced labels."""
     misleads = sr_misleads(sr, association)
     tie = association**2 if misleads else sr
     figure = f"squared association {tie:.2f}, as SR misleads here" if misleads else f"SR {sr:.2f}"
-    for_privacy = prefer == "privacy"
+    preferred = 0.7 if prefer == "privacy" else 0.3
     if fr is not None and fr >= 0.5:
-        value = 0.7 if for_privacy else 0.3
-        why = f"the two attributes rest on the same features (FR {fr:.2f}), so one must give way"
-    elif tie >= 0.6:
-        value, why = 0.7, f"the labels nearly determine each other ({figure})"
-    elif tie >= 0.4:
-        value = 0.5 if for_privacy else 0.3
-        why = f"the labels go together ({figure}), and more than 0.5 costs more than it hides"
-    else:
-        value = 0.7 if for_privacy else 0.3
-        why = f"the labels are only loosely tied ({figure}), so it is a matter of preference"
-    reason = f"With a preference for {prefer}, start at lambda {value}: {why}."
-    return Advice(value, prefer, reason)
+        return preferred, f"the two attributes rest on the same features (FR {fr:.2f})"
+    if tie >= 0.6:
+        return 0.7, f"the labels nearly determine each other ({figure})"
+    if tie >= 0.4:
+        return min(preferred, 0.5), f"the labels go together ({figure})"
+    return preferred, f"the labels are only loosely tied ({figure})"
