@@ -15,7 +15,7 @@ import pairs
 import pandas as pd
 import torch
 import trials
-from evidence import MEASURES, PAIR, change, fixed_baselines, foreseen, jackknife
+from evidence import MEASURES, PAIR, fixed_baselines, foreseen
 from foresight import label_trials
 from scipy.stats import pearsonr
 from threadpoolctl import threadpool_limits
@@ -38,7 +38,7 @@ TRAININGS = {
 
 
 class Experiments:
-    """Each part yields (title, header, rows). Finished trials are kept under `--out`."""
+    """Each part yields (name, header, rows). Finished trials are kept under `--out`."""
 
     def __init__(self, options):
         self.options, self.folder, self._fr = options, options.out / "trials", {}
@@ -80,56 +80,33 @@ class Experiments:
                 for n in (EQUAL_SAMPLE, 10_000)
             ]
             rows.append((name, *with_measures(pd.concat(tables))[MEASURES].mean()))
-        yield "Choosing the training", ["training", *MEASURES], rows
+        yield "paper-tuning", ["training", *MEASURES], rows
 
-    def lambdas(self):
-        rows = []
-        for name, seeds in (("undamped", SEEDS[:1]), ("default", SEEDS), ("strong", SEEDS)):
-            table = self.run(self.wide(seeds=seeds), name)
-            means = table.groupby("setting")[["M_u", "M_p"]].mean().T.to_numpy()
-            leaks = claims.judged(change(table, "M_p", "setting", 0.3, 0.7), *claims.NEGATIVE)
-            keeps = claims.judged(change(table, "M_u", "setting", 0.3, 0.7), *claims.NEGATIVE)
-            rows.append(
-                (name, *(", ".join(f"{n:.2f}" for n in each) for each in means), leaks, keeps)
-            )
-        header = ["training", "M_u by lambda", "M_p by lambda", "0.7 leaks less", "0.7 keeps less"]
-        yield "Lambda on the wide test", header, rows
-
-    def fr(self):
-        both = (self.celeba, self.lfw)
-        yield "FR's values", ["claim", "paper", "ours", "verdict"], claims.fr_values(both)
-        self.save(figures.fr_matrices({each.name: _matrix(each) for each in both}), "fr-matrix")
-        rows = []
+    def claims(self):
+        both, by_training = (self.celeba, self.lfw), {}
         for name in ("default", "strong"):
-            celeba, lfw = (self.run(self.papers(each), name) for each in both)
-            wide = self.run(self.wide(), name)
-            rows.append(("the paper's", name, *claims.correlations(pd.concat([celeba, lfw]))))
-            rows.append(("the wide test", name, *claims.correlations(wide)))
-        yield "Correlation of FR with", ["pairs", "training", *MEASURES], rows
-        means = pd.concat([celeba, lfw]).query("setting == 0.5").groupby(PAIR, sort=False)
-        columns = ["fr", *MEASURES, "target", "baseline_target"]
-        yield "The paper's pairs at lambda 0.5", [*PAIR, *columns], _rows(means[columns].mean())
-        planted = self.planted_trials
-        tables = {"LFW": lfw, "CelebA": celeba, "CelebA, 80 pairs": wide, "Planted": planted}
-        self.save(figures.by_fr(tables), "fr-effect")
+            papers = pd.concat(self.run(self.papers(each), name) for each in both)
+            by_training[name] = papers, self.run(self.wide(), name)
+        grids = self.sr_grids()
+        papers, wide = grids["12 pairs"], grids["80 pairs"]
+        columns = (papers, wide, grids["80 pairs, fixed baselines"])
+        rows = [
+            *claims.fr_values(both),
+            *claims.fr_claims(by_training),
+            *claims.lambda_claims(by_training),
+            *claims.sr_claims(columns),
+            *claims.rule_claims(columns),
+        ]
+        header = ["claim", "paper", "ours, on its pairs", "on 80 pairs", "with fixed baselines"]
+        yield "paper-claims", header, [(*row, "", "")[: len(header)] for row in rows]
+        self.save(figures.fr_matrices({each.name: _matrix(each) for each in both}), "fr-matrix")
+        papers, wide = by_training["strong"]
+        shown = dict(list(papers.groupby("dataset"))[::-1])
+        shown |= {"CelebA, 80 pairs": wide, "Planted": self.planted_trials}
+        self.save(figures.by_fr(shown), "fr-effect")
+        self.save(figures.by_sr({n: e.query("seed == 0") for n, e in grids.items()}), "sr-effect")
 
-    @cached_property
-    def planted_trials(self):
-        sets = {data.planted(n / 10, seed): n / 10 for n in range(10) for seed in SEEDS}
-        table = self.run([Case(each, "y", "p", 0, 0, len(each.train)) for each in sets])
-        return table.assign(sharing=table["dataset"].map({d.name: s for d, s in sets.items()}))
-
-    def planted(self):
-        table, rows = self.planted_trials, []
-        means = table.groupby("dataset")[["sharing", "fr", *MEASURES]].mean()
-        for name in ("sharing", *MEASURES):  # these data sets are independent
-            found = pearsonr(means["fr"], means[name])
-            rows.append((name, f"{Estimate(found.statistic, *found.confidence_interval()):+.2f}"))
-        yield "Planted sharing: correlation of FR with", ["measure", "r"], rows
-        by_level = means.groupby("sharing").mean()
-        yield "Planted sharing", ["sharing", *by_level], _rows(by_level)
-
-    def sr(self):
+    def sr_grids(self):
         wide = self.run(self.wide((0, *IMPOSED), SEEDS[:1]))
         named = [  # the paper singles out two pairs, whose intervals need more seeds
             each
@@ -138,17 +115,36 @@ class Experiments:
         ]
         cases = [*self.papers(self.celeba), *self.papers(self.celeba, IMPOSED, SEEDS[:1]), *named]
         papers = self.run(cases)
-        grids = {
+        return {
             "12 pairs": papers,
             "12 pairs, fixed baselines": fixed_baselines(papers),
             "80 pairs": wide,
             "80 pairs, fixed baselines": fixed_baselines(wide),
         }
-        yield "Claims about SR", ["claim", "change", *grids], claims.sr_claims(grids.values())
-        header = ["preference", "fixed lambda", "measure", "the rule's gain", "verdict"]
-        yield "The lambda rule on the wide test", header, claims.rule_claims(wide)
-        shown = {name: each.query("seed == 0") for name, each in grids.items()}
-        self.save(figures.by_sr(shown), "sr-effect")
+
+    def lambdas(self):
+        rows = []
+        for pairs_name, name, cases in (
+            ("80", "undamped", self.wide(seeds=SEEDS[:1])),
+            *(("80", each, self.wide()) for each in ("default", "strong")),
+            *(("12", each, self.papers(self.celeba)) for each in ("default", "strong")),
+        ):
+            means = self.run(cases, name).groupby("setting")[["M_u", "M_p"]].mean().T.to_numpy()
+            rows.append((pairs_name, name, *(", ".join(f"{n:.2f}" for n in e) for e in means)))
+        yield "paper-lambdas", ["pairs", "training", "M_u at 0.3, 0.5, 0.7", "M_p"], rows
+
+    @cached_property
+    def planted_trials(self):
+        sets = {data.planted(n / 10, seed): n / 10 for n in range(10) for seed in SEEDS}
+        table = self.run([Case(each, "y", "p", 0, 0, len(each.train)) for each in sets])
+        return table.assign(sharing=table["dataset"].map({d.name: s for d, s in sets.items()}))
+
+    def planted(self):
+        means = self.planted_trials.groupby("dataset")[["sharing", "fr", *MEASURES]].mean()
+        names = ["sharing", *MEASURES]
+        found = (pearsonr(means["fr"], means[each]) for each in names)  # the sets are independent
+        cells = (f"{Estimate(e.statistic, *e.confidence_interval()):+.2f}" for e in found)
+        yield "paper-planted", [f"r of FR and {each}" for each in names], [tuple(cells)]
 
     def foresight(self):
         cases = self.wide((None,), SEEDS[:1], NATURAL_SAMPLE)
@@ -162,17 +158,17 @@ class Experiments:
         ):
             cells = (_foresight(table, predictors, each) for each in outcomes)
             rows.append((" and ".join(predictors) or "nothing", *cells))
-        yield "Mean absolute error, and R², of foreseeing", ["from", *outcomes], rows
-        spread = table[["sr", "association", "fr", *outcomes, "label_advantage"]].describe().T
-        yield "With the labels as they come", ["figure", *spread], _rows(spread)
+        header = ["from", "paper's method: utility", "its advantage", "our label: utility"]
+        yield "paper-foresight", header, rows
 
     def strict(self):
-        columns = ["beyond_target_utility", "beyond_target_leakage", "advantage"]
-        yield "The strict audit", *self.study("strict", ["keep", "protocol"], columns)
+        columns = {"beyond_target_utility": "M_u", "beyond_target_leakage": "M_p"}
+        columns |= {"advantage": "overall advantage"}
+        yield "paper-strict", *self.study("strict", ["keep", "protocol"], columns)
 
     def pixels(self):
-        columns = ["beyond_target_utility", "beyond_target_leakage"]
-        yield "From pixels", *self.study("pixels", ["setting"], columns)
+        columns = {"beyond_target_utility": "M_u", "beyond_target_leakage": "M_p"}
+        yield "paper-pixels", *self.study("pixels", ["setting"], columns)
 
     def study(self, name, place, columns):
         folder, ready = self.options.celeba.resolve(), self.options.celeba_embeddings
@@ -186,7 +182,7 @@ class Experiments:
             (*(row[n] for n in place), row["own_adversary_accuracy"], *_estimates(row, columns))
             for row in result.rows
         ]
-        return [*place, "own adversary", *columns], rows
+        return [*place, "own adversary", *columns.values()], rows
 
     def tables(self, part):
         """The part's tables by name, each a list of rows."""
@@ -200,7 +196,7 @@ class Experiments:
         figure.savefig(self.options.out / f"reproduction-{name}.png", dpi=80)
 
 
-PARTS = ("tuning", "lambdas", "planted", "fr", "sr", "foresight", "strict", "pixels")
+PARTS = ("tuning", "claims", "lambdas", "planted", "foresight", "strict", "pixels")
 
 
 def _matrix(faces):
@@ -210,19 +206,15 @@ def _matrix(faces):
 
 
 def _foresight(table, predictors, outcome):
-    errors = table.assign(error=foreseen(table, predictors, outcome) - table[outcome])
-    explained = 1 - errors["error"].pow(2).mean() / table[outcome].var(ddof=0)
-    return f"{jackknife(errors, lambda rows: rows['error'].abs().mean()):.3f}; {explained:.2f}"
+    errors = foreseen(table, predictors, outcome) - table[outcome]
+    explained = 1 - errors.pow(2).mean() / table[outcome].var(ddof=0)
+    return f"{errors.abs().mean():.3f}; {explained:.2f}"
 
 
 def _estimates(row, columns):
     for name in columns:
         ends = [row[name + end] for end in ("", "_low", "_high")]
         yield "undefined" if None in ends else f"{Estimate(*ends):.2f}"
-
-
-def _rows(frame):
-    return frame.reset_index().itertuples(index=False)
 
 
 def markdown(title, header, rows):
