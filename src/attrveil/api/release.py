@@ -25,6 +25,7 @@ from attrveil.core.records import NOT_IN_JSON, jsonable
 from attrveil.core.runtime import cache_folder, without_spinning
 from attrveil.io.options import Names, SourceOptions, as_names
 from attrveil.nn.device import resolve_device
+from attrveil.releasing.exposure import Exposure
 from attrveil.releasing.fidelity import TableFidelity, table_fidelity
 from attrveil.releasing.files import Released, check_formats, check_key_column, released_by
 from attrveil.releasing.first_batch import Design, person_ids, record_first
@@ -54,6 +55,7 @@ class ReleaseResult(Findings, Result):
     against: str  # the recipient that the verdict speaks of
     scope: Scope
     attacks: Attacks
+    given_away: tuple[Exposure, ...] = ()  # to whoever knows one true value; in a table only
     table: TableFidelity | None
     vectors: VectorUsefulness | None
     utility: tuple[KeptUtility, ...]
@@ -217,6 +219,7 @@ def _first_release(asked: _Asked, ledger: Ledger | None) -> ReleaseResult:
             ledger, source, task.rows, outcome.key, released, json.dumps(asked.settings()), ids
         )
         ledger.save("measured", _Measured(scope, outcome.attacks, table, utility, trial))
+        ledger.save("given_away", outcome.given_away)
         batch = Batch(
             1, ledger.n_people, ledger.n_people, is_first=True, unchanged_cells=table.unchanged
         )
@@ -227,6 +230,7 @@ def _first_release(asked: _Asked, ledger: Ledger | None) -> ReleaseResult:
         against=against(scope),
         scope=scope,
         attacks=outcome.attacks,
+        given_away=outcome.given_away,
         table=table,
         vectors=vectors,
         utility=utility,
@@ -273,6 +277,7 @@ def _later_release(asked: _Asked, ledger: Ledger) -> ReleaseResult:
         against=against(scope),
         scope=scope,
         attacks=replace(first.attacks, stand_ins=tuple(matched)),
+        given_away=ledger.load("given_away", tuple[Exposure, ...]) or (),
         table=first.table,
         vectors=None,
         utility=first.utility,

@@ -71,8 +71,11 @@ class Ledger:
         self.connection.execute("INSERT INTO records VALUES (?, ?, ?)", values)
 
     def load(self, name: str, kind: Any) -> Any:
+        """None if the ledger was made before such a record was kept."""
         query = "SELECT json, tensors FROM records WHERE name = ?"
-        text, tensors = self.connection.execute(query, (name,)).fetchone()
+        if not (found := self.connection.execute(query, (name,)).fetchone()):
+            return None
+        text, tensors = found
         return restored(kind, json.loads(text), safetensors.numpy.load(tensors))
 
     def save_part(self, name: str, cells: pd.DataFrame) -> None:

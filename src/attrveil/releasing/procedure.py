@@ -13,6 +13,7 @@ from attrveil.core.dataset import Attribute
 from attrveil.core.records import Estimate, jsonable
 from attrveil.releasing.attackers import AttackedPeople, Gain
 from attrveil.releasing.columns import Column
+from attrveil.releasing.exposure import Exposure, find_exposures
 from attrveil.releasing.linkage import LinkageAttack, attack_pool, count_copies
 from attrveil.releasing.permutation import Key, key_for, secret_permutation
 from attrveil.releasing.row_attacks import (
@@ -21,6 +22,7 @@ from attrveil.releasing.row_attacks import (
     attack_matched_rows,
     side_information,
 )
+from attrveil.releasing.table_rows import TableRows
 from attrveil.releasing.task import Labels, Pool, Rows
 from attrveil.report.commands.release import reason
 
@@ -121,6 +123,7 @@ class Outcome:
     key: Key
     findings: Findings
     attacks: Attacks
+    given_away: tuple[Exposure, ...]
 
 
 def choose_pool(task: Task) -> tuple[Pool, LinkageAttack]:
@@ -148,7 +151,9 @@ def release_exactly(task: Task) -> Outcome:
         )
     findings, matched = judge(task, released, beside, linkage)
     known_values = attack_known_values(rows, released, labels, task.known, sample)
-    return Outcome(pool, key, findings, Attacks(tuple(matched), linkage, tuple(known_values)))
+    attacks = Attacks(tuple(matched), linkage, tuple(known_values))
+    given_away = find_exposures(rows, released) if isinstance(rows, TableRows) else ()
+    return Outcome(pool, key, findings, attacks, given_away)
 
 
 def judge(

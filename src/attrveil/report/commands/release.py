@@ -95,6 +95,8 @@ def attack_rows(result: Json, most_searches: int = 20) -> list[AttackRow]:
     """With only the searches that gained most."""
     attacks, beside = result["attacks"], result["scope"]["beside"]
     searches, dangerous = attacks["donors"]["searches"], _dangerous(result)
+    exposed = {(each["knows"], each["hidden"]) for each in result.get("given_away", ())}
+    dangerous += [e for e in attacks["known_values"] if (e["knows"], e["hidden"]) in exposed]
     seen = "all of a person's rows" if result["scope"].get("whole_people") else "a person's row"
     seen += f" with {listed(beside)}" if beside else ""
     return [
@@ -174,8 +176,20 @@ def _dangerous(result: Json) -> list[Json]:
 
 def conditions(result: Json) -> tuple[str, ...]:
     """The columns whose true values would undo a release that passes."""
-    found = (each["knows"] for each in _dangerous(result) if passes(result["verdict"]))
-    return tuple(dict.fromkeys(found))
+    found = (*_dangerous(result), *_exposures(result))
+    return tuple(dict.fromkeys(each["knows"] for each in found if passes(result["verdict"])))
+
+
+def _exposures(result: Json) -> list[Json]:
+    """Naming a share of the people for certain is worth about that much advantage."""
+    return [e for e in result.get("given_away", ()) if e["share"] > result["budgets"][e["hidden"]]]
+
+
+def _exposure(each: Json) -> str:
+    return (
+        f"Whoever knows the true {each['knows']} can name the {each['hidden']} of "
+        f"{each['share']:.1%} of the people, and be right at least nine times in ten."
+    )
 
 
 def _shown_risks(result: Json) -> list[Json]:
@@ -192,6 +206,7 @@ def _qualifications(result: Json) -> list[str]:
         f"{each['with_release']['value']:z.2f} with it."
         for each in _dangerous(result)[:2]
     ]
+    found += map(_exposure, _exposures(result)[:2])
     found += [
         f"By itself, {_given(result)} gives an advantage of {each['known_alone']:.2f} on "
         f"{each['name']}, and it is released unchanged."
@@ -436,12 +451,9 @@ def _attacker(result: Json) -> tuple[str, ...]:
             f"this table for comparison, because {cause}."
         )
     found += _copies(result, False)
-    found += [
-        f"Whoever knows the true {each['knows']} sees for whom it was changed, and may learn more "
-        f"of those few people's {each['hidden']} than the average shows."
-        for each in attacks["known_values"]
-        if result["table"] and each["knows"] in result["run"]["arguments"].get("keep", ())
-    ][:1]
+    found += [_exposure(e) for e in result.get("given_away", ()) if e not in _exposures(result)][:1]
+    if attacks["known_values"]:
+        found.append("True values were tried one at a time. Several together can reveal more.")
     return tuple(found)
 
 
@@ -487,7 +499,7 @@ def _next_steps(result: Json) -> tuple[str, ...]:
     keys = "the keys, which say whose row is whose,"
     send = f"this one file, keep {keys} private, and send no other release of these people."
     if result.get("batch"):
-        send = f"this file, keep {keys} and the ledger private, and use it for every batch."
+        send = "this file, and keep the keys and the ledger private. Use that ledger every time."
     if _is_lopsided(result):
         return (f"If the recipient could guess that, keep the file back. Otherwise send {send}",)
     if (columns := conditions(result)) and _is_later(result):
