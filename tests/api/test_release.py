@@ -118,7 +118,7 @@ def test_the_summary_says_against_whom_and_what_a_known_value_reveals(run, capsy
     assert all(f"{each}: " in said for each in ("Joined back", "Real or fake", "Singling out"))
     assert "cells of bonus changed. To keep them all, pass `--view beyond-target`" in said
     assert "no anonymisation" in said
-    assert "Whoever knows the true bonus sees for whom it was changed" in " ".join(said.split())
+    assert "Whoever knows the true bonus can name the sex of" in " ".join(said.split())
 
 
 def test_the_known_value_that_reveals_most_is_found_among_many():

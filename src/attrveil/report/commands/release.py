@@ -451,7 +451,16 @@ def _attacker(result: Json) -> tuple[str, ...]:
             f"this table for comparison, because {cause}."
         )
     found += _copies(result, False)
-    found += [_exposure(e) for e in result.get("given_away", ()) if e not in _exposures(result)][:1]
+    measured = [_exposure(e) for e in result.get("given_away", ()) if e not in _exposures(result)]
+    found += (
+        measured[:1]
+        or [
+            f"Whoever knows the true {each['knows']} sees for whom it was changed, and may learn more "
+            f"of those people's {each['hidden']} than the average shows."
+            for each in attacks["known_values"]
+            if result["table"] and each["knows"] in result["run"]["arguments"].get("keep", ())
+        ][:1]
+    )
     if attacks["known_values"]:
         found.append("True values were tried one at a time. Several together can reveal more.")
     return tuple(found)
