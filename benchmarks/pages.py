@@ -1,6 +1,6 @@
 """Writes the tables of results.json into the manual.
 
-A page asks for one with a line `<!-- figures: NAME -->`, or `<!-- figures: NAME, 3 digits -->`.
+A page asks for one with a line `<!-- figures: NAME -->`, or `<!-- figures: NAME, digits 3 -->`.
 The table that follows it, after a blank line, is replaced.
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "benchmarks" / "results.json"
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-SLOT = re.compile(r"^(<!-- figures: ([\w-]+)(?:, (\d) digits)? -->\n)(?:\n(?:\|.*\n)+)?", re.M)
+SLOT = re.compile(r"^(<!-- figures: ([\w-]+)(?:, digits (\d))? -->\n)(?:\n(?:\|.*\n)+)?", re.M)
 
 
 def cell(figure, digits):

@@ -179,10 +179,18 @@ class Experiments:
         if result.failed:
             raise SystemExit(result.failures[0].error)
         rows = [
-            (*(row[n] for n in place), row["own_adversary_accuracy"], *_estimates(row, columns))
+            (
+                *(str(row[n]) for n in place),
+                row["own_adversary_accuracy"],
+                *_estimates(row, columns),
+            )
             for row in result.rows
         ]
-        return [*place, "own adversary", *columns.values()], rows
+        return [
+            *(n.replace("setting", "lambda") for n in place),
+            "own adversary",
+            *columns.values(),
+        ], rows
 
     def tables(self, part):
         """The part's tables by name, each a list of rows."""
