@@ -1,7 +1,6 @@
-"""The experiments of reproduction/, on our copies of CelebA and LFW. It redraws their charts."""
+"""The experiments of reproduction/, on our copies of CelebA and LFW."""
 
 import os
-import shutil
 import sys
 from argparse import Namespace
 from functools import cache, partial
@@ -28,8 +27,6 @@ def part(name):
 
 
 def tables(done):
-    for chart in OUT.glob("*.png"):
-        shutil.copy(chart, ROOT / "docs" / "images")
     return {name: rows for each in done.values() for name, rows in each["tables"].items()}
 
 

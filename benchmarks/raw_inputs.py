@@ -16,11 +16,11 @@ def celeba_pixels():
     return headline(attrveil.fit(unpacked("celeba"), backbone="none", **FACES))
 
 
-def lfw_table():
+def lfw_table(**options):
     labels = pd.read_csv(unpacked("lfw") / "lfwa_5attrs.csv")
     labels["person"] = labels.path.str.split("/").str[0]
     images = {"images": unpacked("lfw") / "lfw-deepfunneled", "image_column": "path"}
-    return headline(attrveil.fit(labels, group="person", input_size=84, **images, **FACES))
+    return headline(attrveil.fit(labels, group="person", **options, **images, **FACES))
 
 
 def happydb():
@@ -40,6 +40,7 @@ CASES = {
     "MotionSense's windows: activity, gender": partial(motionsense, "gender"),
     "MotionSense's windows: activity, subject": partial(motionsense, "subject"),
     "LFW's images: Smiling, Male": lfw_table,
+    "The same, at 84 pixels": partial(lfw_table, input_size=84),
     "CelebA's pixels: Smiling, Male": celeba_pixels,
 }
 

@@ -165,9 +165,9 @@ def tables(done):
             {"run": "300 more", **large["batch of 300"]},
         ],
         "panel": [
-            {f"certified: {certified(panels)}": name, "raw": raw[name], "released": released[name]}
-            for name in raw.index
-        ],
+            {"measure": name, "raw": raw[name], "released": released[name]} for name in raw.index
+        ]
+        + [{"measure": "certified", "released": certified(panels)}],
     }
 
 

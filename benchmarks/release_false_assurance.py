@@ -81,6 +81,7 @@ def tables(done):
             {
                 "certified": certified(done.values()),
                 "false assurances": sum(c["look_up"]["leaks"] for c in assured),
+                "own rows that pass the same test": sum(c["own_row"]["leaks"] for c in assured),
                 "denied although harmless": sum(
                     max(c["look_up"]["gain"], c["own_row"]["gain"]) <= BUDGET for c in alarms
                 ),

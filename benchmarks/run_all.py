@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +26,8 @@ ALONE = ("study_scaling",)  # it measures what a second core gains
 
 
 def source_digest():
-    files = sorted((ROOT / "src").rglob("*.py"))
+    patterns = ("src/**/*.py", "benchmarks/*.py", "reproduction/*.*", "constraints.txt")
+    files = sorted(each for pattern in patterns for each in ROOT.glob(pattern))
     return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()[:12]
 
 
@@ -65,7 +67,7 @@ def main():
         "--journals",
         type=Path,
         default=ROOT / "out" / "figures" / source_digest(),
-        help="where finished cases are kept; by default, any change to the source starts afresh",
+        help="where finished cases are kept; by default, any change to the code starts afresh",
     )
     options = parser.parse_args()
     folder = options.journals.resolve()
@@ -76,6 +78,8 @@ def main():
     if not all(ended + [run(folder, name) for name in ALONE]):
         sys.exit("Some benchmarks failed, so no figure was changed. Run again to resume.")
     write_results(folder)
+    for chart in (folder / "paper").glob("*.png"):
+        shutil.copy(chart, ROOT / "docs" / "images")
     for page in PAGES:
         page.write_text(filled(page.read_text(encoding="utf-8"), stored_tables()), encoding="utf-8")
 

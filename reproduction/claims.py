@@ -113,14 +113,15 @@ def sr_claims(grids):
 
 def rule_claims(grids):
     """The rule against lambdas that ignore SR and FR."""
-    for prefer, measure, claimed, blind in (
+    for prefer, aim, better, blind in (
         ("privacy", "M_p", NEGATIVE, 0.7),
         ("utility", "M_u", POSITIVE, 0.3),
     ):
-        for fixed in (0.5, blind):
-            gains = (_gain_of_rule(each, prefer, fixed, measure) for each in grids)
-            claim = f"{measure} from a fixed {fixed} to the rule for {prefer}"
-            yield claim, WORDS[claimed], *(judged(each, *claimed) for each in gains)
+        for measure, claimed in ((aim, better), ("T", NEGATIVE)):
+            for fixed in (0.5, blind):
+                gains = (_gain_of_rule(each, prefer, fixed, measure) for each in grids)
+                claim = f"{measure} from a fixed {fixed} to the rule for {prefer}"
+                yield claim, WORDS[claimed], *(judged(each, *claimed) for each in gains)
 
 
 def _gain_of_rule(grid, prefer, fixed, measure):

@@ -18,10 +18,15 @@ def fixed_baselines(table):
     return with_measures(table.drop(columns=names).join(at_zero, on=place))
 
 
+def unsigned(table):
+    """An attacker who is below chance need only be turned round, so that is a leak too."""
+    return table.assign(M_p=table["M_p"].abs(), T=table["T"].abs())
+
+
 def jackknife(table, statistic):
     """The 95% interval comes from leaving out each attribute in turn, with all its pairs.
 
-    Every pair is left out twice, which errs on the wide side.
+    Every pair is left out twice, which errs on the wide side unless the attributes are few.
     """
     names = np.unique(table[["keep", "hide"]])
     without = [statistic(table[(table["keep"] != n) & (table["hide"] != n)]) for n in names]
@@ -50,7 +55,8 @@ def change(table, measure, axis, before, after):
 def mean_correlation(table, measure):
     """Pearson's r of FR with a measure over a data set's pairs, averaged over sets and lambdas.
 
-    Seeds are averaged first, and the interval is taken on Fisher's scale.
+    Seeds are averaged first. The interval is taken on Fisher's scale, and is never narrower than
+    if the pairs were independent.
     """
 
     def fisher(rows):
@@ -59,7 +65,9 @@ def mean_correlation(table, measure):
 
     pairs = table.groupby([*PAIR, "setting"])[["fr", measure]].mean().reset_index()
     found = jackknife(pairs, fisher)
-    return Estimate(*np.tanh([found.value, found.low, found.high]))
+    sizes = pairs.drop_duplicates(PAIR).groupby("dataset").size()
+    margin = max(found.high - found.value, 1.96 * np.sqrt((1 / (sizes - 3)).sum()) / len(sizes))
+    return Estimate(*np.tanh(found.value + np.array([0, -margin, margin])))
 
 
 def foreseen(pairs, predictors, outcome):

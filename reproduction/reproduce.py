@@ -4,6 +4,7 @@
 import argparse
 import itertools
 import os
+import re
 import time
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ import pairs
 import pandas as pd
 import torch
 import trials
-from evidence import MEASURES, PAIR, fixed_baselines, foreseen
+from evidence import MEASURES, PAIR, fixed_baselines, foreseen, mean_correlation, unsigned
 from foresight import label_trials
 from scipy.stats import pearsonr
 from threadpoolctl import threadpool_limits
@@ -88,17 +89,33 @@ class Experiments:
             papers = pd.concat(self.run(self.papers(each), name) for each in both)
             by_training[name] = papers, self.run(self.wide(), name)
         grids = self.sr_grids()
-        papers, wide = grids["12 pairs"], grids["80 pairs"]
-        columns = (papers, wide, grids["80 pairs, fixed baselines"])
+        signed = grids["12 pairs"], grids["80 pairs"]
         rows = [
             *claims.fr_values(both),
             *claims.fr_claims(by_training),
             *claims.lambda_claims(by_training),
-            *claims.sr_claims(columns),
-            *claims.rule_claims(columns),
+            *claims.sr_claims(list(map(unsigned, signed))),
+            *claims.rule_claims(list(map(unsigned, signed))),
         ]
-        header = ["claim", "paper", "ours, on its pairs", "on 80 pairs", "with fixed baselines"]
-        yield "paper-claims", header, [(*row, "", "")[: len(header)] for row in rows]
+        header = ["claim", "paper", "ours, on its pairs", "on 80 pairs"]
+        yield "paper-claims", header, [(*row, "")[: len(header)] for row in rows]
+        yield (
+            "paper-checks",
+            ["claim", *grids],
+            [
+                (claim, *(each.split(": ")[-1] for each in cells))
+                for judge in (claims.sr_claims, claims.rule_claims)
+                for claim, _, *cells in judge(grids.values())
+            ],
+        )
+        yield (
+            "paper-sets",
+            ["r of FR, strong training", *MEASURES],
+            [
+                (name, *(mean_correlation(table, each).value for each in MEASURES))
+                for name, table in by_training["strong"][0].groupby("dataset")
+            ],
+        )
         self.save(figures.fr_matrices({each.name: _matrix(each) for each in both}), "fr-matrix")
         papers, wide = by_training["strong"]
         shown = dict(list(papers.groupby("dataset"))[::-1])
@@ -130,7 +147,11 @@ class Experiments:
             *(("12", each, self.papers(self.celeba)) for each in ("default", "strong")),
         ):
             means = self.run(cases, name).groupby("setting")[["M_u", "M_p"]].mean().T.to_numpy()
-            rows.append((pairs_name, name, *(", ".join(f"{n:.2f}" for n in e) for e in means)))
+            rows.append((pairs_name, name, *map(_listed, means)))
+        wide = unsigned(self.sr_grids()["80 pairs"].query("0 < imposed_sr < 1"))
+        for sr, table in wide.groupby("imposed_sr"):
+            means = table.groupby("setting")[["M_u", "M_p"]].mean().T.to_numpy()
+            rows.append((f"80, SR {sr}", "strong", *map(_listed, means)))
         yield "paper-lambdas", ["pairs", "training", "M_u at 0.3, 0.5, 0.7", "M_p"], rows
 
     @cached_property
@@ -157,7 +178,14 @@ class Experiments:
             *(["association"], ["association", "fr"], ["forecast"]),
         ):
             cells = (_foresight(table, predictors, each) for each in outcomes)
-            rows.append((" and ".join(predictors) or "nothing", *cells))
+            rows.append(
+                (
+                    re.sub(
+                        r"\b.r\b", lambda m: m[0].upper(), " and ".join(predictors) or "nothing"
+                    ),
+                    *cells,
+                )
+            )
         header = ["from", "paper's method: utility", "its advantage", "our label: utility"]
         yield "paper-foresight", header, rows
 
@@ -207,6 +235,10 @@ class Experiments:
 PARTS = ("tuning", "claims", "lambdas", "planted", "foresight", "strict", "pixels")
 
 
+def _listed(values):
+    return ", ".join(f"{each:.2f}" for each in values)
+
+
 def _matrix(faces):
     names = list(dict.fromkeys(pair[n] for n in (0, 1) for pair in pairs.PAPERS[faces.name]))
     labels = [faces.labels[each].take(faces.train) for each in names]
@@ -216,7 +248,7 @@ def _matrix(faces):
 def _foresight(table, predictors, outcome):
     errors = foreseen(table, predictors, outcome) - table[outcome]
     explained = 1 - errors.pow(2).mean() / table[outcome].var(ddof=0)
-    return f"{errors.abs().mean():.3f}; {explained:.2f}"
+    return f"{errors.abs().mean():.3f} (R²={explained:.2f})"
 
 
 def _estimates(row, columns):

@@ -61,12 +61,10 @@ def test_labels_alone_give_the_ceiling():
         (0.7, 0.02, 0.1, "utility", 0.3),  # SR is high only because both classes are rare
     ],
 )
-def test_the_advice_ignores_sr_and_fr_and_shows_the_papers_rule(sr, tie, fr, prefer, papers):
+def test_the_advice_is_0_7_only_for_privacy_on_unrelated_labels(sr, tie, fr, prefer, papers):
     advice = advise_lambda(sr, tie, fr, prefer)
-    assert (advice.lambda_, advice.papers_lambda) == (
-        {"privacy": 0.7, "utility": 0.5}[prefer],
-        papers,
-    )
+    assert advice.lambda_ == (0.7 if (tie, prefer) == (0.32, "privacy") else 0.5)
+    assert advice.papers_lambda == papers
     assert f"The paper's rule gives {papers}" in advice.reason
 
 

@@ -73,6 +73,7 @@ def test_a_model_of_format_4_is_attacked_inside_the_bins_that_it_was_given():
     older = replace(model, about=replace(model.about, binned_unasked=None))
     for each in (model, older):
         assert attrveil.audit(rows, model=each).verdict == "exceeded"
+    assert replace(older.about, bin_edges={"tied": [0.0]}).is_attacked_inside_bins("tied")
     named = {"p": model.about.bin_edges["p"]}
     assert attrveil.audit(rows, model=model, bins=named).verdict == "met"
 

@@ -350,3 +350,5 @@ def test_a_few_old_people_under_new_ids_are_warned_of(folder):
     result = send(folder, pd.concat([old, customers(100, seed=2)]))
     assert result.batch.renamed == 5
     assert any("they now have two rows" in each for each in result.warnings)
+    assert result.next_steps[0].startswith("Keep the file back")
+    assert "Only if the 5 row(s)" in result.to_html()

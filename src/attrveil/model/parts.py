@@ -53,9 +53,9 @@ class About:
     binned_unasked: list[str] | None = None  # hidden amounts; formats before 4 do not say
 
     def is_attacked_inside_bins(self, name: str) -> bool:
-        """In an older model, the default number of bins is taken to mean that none were named."""
+        """In an older model, any bins that could be the default ones are; ties merge those."""
         if self.binned_unasked is None:
-            return len(self.bin_edges.get(name, ())) == DEFAULT_BINS - 1
+            return 0 < len(self.bin_edges.get(name, ())) < DEFAULT_BINS
         return name in self.binned_unasked
 
     @property

@@ -1,7 +1,7 @@
 """What follows from how the kept and the hidden attribute relate.
 
 The cost of hiding comes from how the rows were sampled, or from features that the two share. The
-paper's rule (section 5.3) chooses lambda from the same two causes, and a fixed lambda did better.
+paper's rule (section 5.3) chooses lambda from the same two causes, and ours from the first alone.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from attrveil.core.errors import unknown_name
 from attrveil.correlation.statistical import sr_misleads
 
 _NOTICEABLE = 0.03
+_NEARLY_INDEPENDENT = 0.125  # halfway between the two lowest SRs that were tested
 
 Preference = Literal["privacy", "utility"]
 
@@ -101,12 +102,13 @@ def advise_lambda(sr: float, association: float, fr: float | None, prefer: Prefe
     """From the findings of docs/reproduction.md, with the paper's rule beside them."""
     if prefer not in ("privacy", "utility"):
         raise unknown_name("preference", prefer, ("privacy", "utility"))
-    value = 0.7 if prefer == "privacy" else 0.5
+    value = 0.7 if prefer == "privacy" and association**2 < _NEARLY_INDEPENDENT else 0.5
     papers, why = papers_rule(sr, association, fr, prefer)
     reason = (
-        f"With a preference for {prefer}, start at lambda {value}. In our tests on faces, that "
-        "did better than choosing by SR and FR, --dim 4 leaked half as much as the default, and "
-        f"no setting hid the attribute. The paper's rule gives {papers}: {why}."
+        f"With a preference for {prefer}, start at lambda {value}. In our tests on faces, 0.7 "
+        "leaked least only where the labels were independent, and less than 0.5 gained nothing. "
+        "--dim 4 halved the leak, but no setting met a budget of 0.05. "
+        f"The paper's rule gives {papers}: {why}."
     )
     return Advice(value, prefer, reason, papers)
 

@@ -132,6 +132,11 @@ def _answer(result: Json) -> tuple[Tone, str]:
         return verdict, f"Not yet. It is inconclusive whether this release hides {hidden}."
     if _poorly_kept(result, NEXT_TO_NOTHING):
         return "qualified", "Not as it stands: it keeps too little to be of use."
+    if _renamed(result):
+        return "qualified", (
+            f"Only if the {_renamed(result):,} row(s) that equal old ones under new ids are other "
+            "people's. A second row of one person is outside the proof."
+        )
     if columns := conditions(result):
         return "qualified", (
             f"Only if the recipient cannot find out anyone's true {' or '.join(columns)}. "
@@ -354,6 +359,10 @@ def _recipient(result: Json) -> tuple[str, ...]:
     return tuple(found)
 
 
+def _renamed(result: Json) -> int:
+    return (result.get("batch") or {}).get("renamed", 0)
+
+
 def _is_later(result: Json) -> bool:
     return bool(result.get("batch")) and not result["batch"]["is_first"]
 
@@ -451,16 +460,16 @@ def _attacker(result: Json) -> tuple[str, ...]:
             f"this table for comparison, because {cause}."
         )
     found += _copies(result, False)
-    measured = [_exposure(e) for e in result.get("given_away", ()) if e not in _exposures(result)]
-    found += (
-        measured[:1]
-        or [
-            f"Whoever knows the true {each['knows']} sees for whom it was changed, and may learn more "
-            f"of those people's {each['hidden']} than the average shows."
-            for each in attacks["known_values"]
-            if result["table"] and each["knows"] in result["run"]["arguments"].get("keep", ())
-        ][:1]
-    )
+    said = _exposures(result)[:2]
+    lesser = [each for each in result.get("given_away", ()) if each not in _exposures(result)][:1]
+    found += map(_exposure, lesser)
+    found += [
+        f"Whoever knows the true {each['knows']} sees for whom it was changed, and may learn more "
+        f"of those people's {each['hidden']} than the average shows."
+        for each in attacks["known_values"]
+        if result["table"] and each["knows"] in result["run"]["arguments"].get("keep", ())
+        if each["knows"] not in {e["knows"] for e in said + lesser}
+    ][:1]
     if attacks["known_values"]:
         found.append("True values were tried one at a time. Several together can reveal more.")
     return tuple(found)
@@ -509,6 +518,8 @@ def _next_steps(result: Json) -> tuple[str, ...]:
     send = f"this one file, keep {keys} private, and send no other release of these people."
     if result.get("batch"):
         send = "this file, and keep the keys and the ledger private. Use that ledger every time."
+    if _renamed(result):
+        return ("Keep the file back, until you have checked the ids of those rows.",)
     if _is_lopsided(result):
         return (f"If the recipient could guess that, keep the file back. Otherwise send {send}",)
     if (columns := conditions(result)) and _is_later(result):
