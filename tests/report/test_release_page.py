@@ -20,7 +20,16 @@ def release(results):
     for each in (*attacks["stand_ins"], *attacks["donors"]["searches"], *attacks["known_values"]):
         each["gain"] = NOTHING
     result["scope"]["hidden"][0]["least_shown_gain"] = 0.05
+    result["given_away"] = []
     return result | {"verdict": "certified", "reasons": [], "trial": None, "utility": []}
+
+
+def test_people_who_are_given_away_are_in_the_answer_and_the_gauge(release):
+    (hidden,) = release["budgets"]
+    release["given_away"] = [{"hidden": hidden, "knows": "status", "share": 0.6}]
+    decision = decide(release)
+    assert decision.tone == "qualified" and "true status" in decision.headline
+    assert decision.gauges[0].length == 0.6
 
 
 def test_a_small_table_s_yes_says_what_its_tests_could_miss(release):

@@ -577,9 +577,13 @@ def _attacker_gauges(result: Json) -> list[Gauge]:
         raw, own = (before[hidden] or {}).get("value"), (e for e in shown if e.hidden == hidden)
         worst = max(own, key=lambda each: each.gain["value"], default=None)
         gain, label = 0.0, f"advantage on {hidden}, beyond luck"
-        if worst:
+        if worst and worst.gain["value"] > 0:
             who = worst.who[0].lower() + worst.who[1:]
             gain, label = worst.gain["value"], f"advantage on {hidden}, for one who {who}"
+        named = next((e for e in result.get("given_away", ()) if e["hidden"] == hidden), None)
+        if named and named["share"] > gain:
+            gain = named["share"]
+            label = f"of the people give {hidden} away to one who knows the true {named['knows']}"
         gauges.append(
             Gauge(
                 "attacker",
