@@ -37,8 +37,7 @@ def run_cases(description, cases, tables):
     made = jsonable(tables({name: done[name] for name in cases}))
     print(*(f"{name}\n\n{markdown(rows, 3)}" for name, rows in made.items()), sep="\n")
     if journal:
-        minutes = round(sum(done[name]["seconds"] for name in cases) / 60)
-        journal.with_suffix(".json").write_text(json.dumps({"minutes": minutes, "tables": made}))
+        journal.with_suffix(".json").write_text(json.dumps({"tables": made}))
 
 
 def headline(result):
