@@ -59,6 +59,20 @@ def test_beyond_the_target_unlabelled_rows_are_a_stratum_or_a_doubt(audit, y, rn
     assert said(result.reasons, "lacks a label for y")
 
 
+def test_unlabelled_rows_that_are_much_of_one_combination_are_a_doubt(audit, rng):
+    """They are a small share of each attribute's class, so only the combination shows them."""
+    n = 3 * N
+    y, (a, b) = rng.integers(2, size=n), np.transpose([[0, 0], [0, 1], [1, 0], [1, 1]])
+    cell = rng.choice(4, n, p=[0.32, 0.32, 0.32, 0.04])
+    lacking = (cell == 3) & (rng.random(n) < 0.5)
+    labels = {"y": np.where(lacking, "", y.astype(str)), "a": a[cell], "b": b[cell]}
+    result = audit(
+        labels, np.where(lacking, 2, y), ["a", "b"], view="beyond-target", max_advantage=0.12
+    )
+    assert result.verdict == "inconclusive"
+    assert said(result.reasons, "of a class of a + b lacks a label for y")
+
+
 @pytest.mark.parametrize("spelling", ["NA", "", "null"])
 def test_a_blank_is_a_class_unless_declared_unknown(audit, y, rng, spelling):
     p = rng.choice(["EU", "AS", spelling], N)

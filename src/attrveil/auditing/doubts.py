@@ -8,7 +8,7 @@ from attrveil.auditing.classifiers import MAX_PAIRED
 from attrveil.auditing.findings import KeptFinding
 from attrveil.auditing.measures import Best
 from attrveil.auditing.panel import CLASSIFIERS, READERS, Predictions, train_panel
-from attrveil.auditing.problem import NEGLIGIBLE_SHARE, share_without
+from attrveil.auditing.problem import NEGLIGIBLE_SHARE, Problem
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, effective_groups
 from attrveil.auditing.trainer import Trainer
@@ -118,13 +118,13 @@ def starved(train: HeldOut, can_merge: bool) -> list[Doubt]:
     return [Doubt(reason, remedy, binds_certificate=False)]
 
 
-def unscored(whole: Attribute, test: HeldOut, room: float) -> list[Doubt]:
+def unscored(problem: Problem, room: float) -> list[Doubt]:
     """Rows in no scored cell might leak entirely, which must fit in the `room` that is left."""
-    given = test.problem.given
-    if given is None or (share := share_without(given, whole)) <= room:
+    hidden, given, share = problem.attribute, problem.given, problem.unscored
+    if given is None or share <= room:
         return []
     reason = (
-        f"Up to {share:.1%} of a class of {whole.name} lacks a label for {given.name}, so this "
+        f"Up to {share:.1%} of a class of {hidden.name} lacks a label for {given.name}, so this "
         "view cannot score it, and those rows could break the budget."
     )
     remedy = "Label those rows, hold them back from the release, or use --view overall."

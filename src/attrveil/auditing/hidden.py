@@ -256,9 +256,8 @@ class Attack:
         bound = min(row.advantage.high, row.certificate.advantage if row.certificate else 1.0)
         if self.budget is None or bound > self.budget:
             return []
-        room, found = self.budget - bound, []
-        for each in self.data.hide:
-            found += doubts.unscored(each, self._test, room) if each.name == self.key.name else []
+        room = self.budget - bound
+        found = doubts.unscored(self._test.problem, room)
         by_people = row.certificate is not None and row.certificate.weighs == "people"
         found += doubts.large_groups(self._test, room, 1.0 if by_people else self.budget)
         learnt = self._symbols is None and row.advantage.value > 0 and not row.certificate

@@ -43,6 +43,7 @@ class Problem:
     cells: np.ndarray  # every cell weighs the same, in training and in scoring
     chance: float
     given: Attribute | None = None  # a label that the classifier is told
+    unscored: float = 0.0  # the largest share of a class that is left out for want of that label
 
     @property
     def labels(self) -> np.ndarray:
@@ -57,7 +58,8 @@ class Problem:
 
     def take(self, rows: np.ndarray) -> "Problem":
         given = self.given.take(rows) if self.given else None
-        return Problem(self.attribute.take(rows), self.cells[rows], self.chance, given)
+        attribute = self.attribute.take(rows)
+        return replace(self, attribute=attribute, cells=self.cells[rows], given=given)
 
     def without(self, marked: np.ndarray) -> "Problem":
         """The marked rows lose their labels, so nothing is learnt from them or scored on them."""
@@ -159,7 +161,7 @@ def empty_cell(kept: Attribute, hidden: Attribute, rows: np.ndarray) -> str | No
     return f"{kept.name} = {kept.classes[y]} with {hidden.name} = {hidden.classes[p]}"
 
 
-def share_without(kept: Attribute, hidden: Attribute) -> float:
+def _share_without(kept: Attribute, hidden: Attribute) -> float:
     """The largest share of a hidden class that has no kept label."""
     return float(np.max(1 - cell_counts(kept, hidden).sum(0) / hidden.counts()))
 
@@ -218,13 +220,14 @@ def _add_beyond_target(
             cell_counts(strata.take(rows), each.take(rows))[-1]
             for rows in (split.test, split.train)
         )
-        share, given = share_without(all_kept, each), all_kept
+        share, given = _share_without(all_kept, each), all_kept
         if share > NEGLIGIBLE_SHARE and tested.min() >= MIN_SCORED and trained.all():
-            given = strata
+            share, given = 0.0, strata
         elif share and settings.view == "beyond_target":
             sentence = f"Rows without a label for {all_kept.name} are outside this view."
             plan.gaps.append(Gap(each.name, sentence))
-        plan.problems[ProblemKey("beyond_target", "hide", each.name)] = pose(each, given)
+        key = ProblemKey("beyond_target", "hide", each.name)
+        plan.problems[key] = replace(pose(each, given), unscored=share)
 
 
 def _finer(binned: Attribute, given: Attribute | None, split: Split) -> Problem | None:
