@@ -124,6 +124,13 @@ def test_levels_that_were_asked_for_get_the_verdict_that_they_earn():
         assert [len(np.unique(each.transform(NEW))) for each in (proved, unproved)] == [5, 5]
 
 
+def test_a_model_that_was_never_judged_says_so_when_it_is_used():
+    model = fit(table(1000), method="linear")
+    assert model.verdict is None
+    with pytest.warns(UserWarning, match="no verdict covers its output"):
+        model.transform(NEW)
+
+
 def test_a_continuous_score_is_met_at_best_and_its_cut_offs_are_bounded():
     result = fit(table(5000), levels=0, max_advantage=0.2)
     chance = result.transform(NEW)[:, 0]

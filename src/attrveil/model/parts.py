@@ -62,6 +62,8 @@ class About:
     def warnings(self) -> list[str]:
         if self.verdict in ("exceeded", "inconclusive"):
             return [f"This model's budget was not shown to be met ({self.verdict})."]
+        if self.verdict is None:
+            return ["This model was fitted without a budget, so no verdict covers its output."]
         return []
 
 
