@@ -73,6 +73,63 @@ def test_unlabelled_rows_that_are_much_of_one_combination_are_a_doubt(audit, rng
     assert said(result.reasons, "of a class of a + b lacks a label for y")
 
 
+def test_unscored_rows_must_fit_in_the_room_that_the_worst_class_leaves(audit, rng):
+    y, p = rng.integers(2, size=3 * N), rng.integers(4, size=3 * N)
+    lacking, shown = ((p == 0) & (rng.random(3 * N) < share) for share in (0.13, 0.15))
+    labels, z = {"y": np.where(lacking, "", y.astype(str)), "p": p}, np.where(lacking | shown, 2, y)
+    options = {"view": "beyond-target", "max_advantage": 0.22}
+    assert np.mean(z[p == 0] == 2) > 0.22
+    assert audit(labels, z, **options).verdict == "certified"
+    result = audit(labels, z, budget_covers_each_class=True, **options)
+    assert result.verdict == "inconclusive" and said(result.reasons, "lacks a label for y")
+
+
+def test_unscored_people_must_fit_in_the_room_that_pooling_leaves(audit, rng):
+    person = np.repeat(np.arange(N), 4)
+    y, p = rng.integers(2, size=(2, N))[:, person]
+    lacking = (p == 1) & (rng.random(N) < 0.1)[person]
+    z = np.where(lacking | (p == 1) & (rng.random(4 * N) < 0.04), 2, y)
+    labels = {"y": np.where(lacking, "", y.astype(str)), "p": p, "person": person}
+    options = {"view": "beyond-target", "max_advantage": 0.21, "group": "person"}
+    assert np.mean(np.bincount(person, z == 2)[person][p == 1] > 0) > 0.21
+    result = audit(labels, z, budget_covers_pooling=True, **options)
+    assert result.verdict == "inconclusive" and said(result.reasons, "lacks a label for y")
+
+
+def test_inside_unasked_bins_the_budget_covers_each_value_if_it_covers_each_class(audit, y, rng):
+    p = rng.integers(40, size=N)
+    labels, z = {"y": y, "p": p}, np.where(p == 7, 2, y)
+    assert audit(labels, z, max_advantage=0.2).verdict == "certified"
+    result = audit(labels, z, max_advantage=0.2, budget_covers_each_class=True)
+    assert result.verdict == "exceeded" and said(result.reasons, "worst class of p (each value)")
+
+
+def test_inside_unasked_bins_the_budget_covers_pooling_too(audit, rng):
+    person, visit = np.divmod(np.arange(8 * 6000), 8)
+    p = rng.integers(32, size=6000)[person]
+    labels, z = {"p": p, "person": person}, (visit <= p % 8).astype(int)
+    options = {"group": "person", "max_advantage": 0.15}
+    assert audit(labels, z, **options).verdict == "certified"
+    result = audit(labels, z, budget_covers_pooling=True, **options)
+    assert result.verdict == "exceeded" and said(result.reasons, "from all the rows of a person")
+
+
+def test_values_that_cannot_be_attacked_inside_their_bins_are_named(audit, y, rng):
+    p, options = rng.integers(40, size=N), {"view": "beyond-target", "max_advantage": 0.2}
+    assert not said(audit({"y": y, "p": p}, y, **options).not_covered, "within the bins")
+    y = np.where(p % 2, y, 0)
+    assert said(audit({"y": y, "p": p}, y, **options).not_covered, "within the bins of p")
+
+
+def test_the_certificate_of_a_combination_has_the_assumptions_of_its_parts(audit, y, rng):
+    a, b = rng.integers(2, size=(2, N))
+    labels = {"a": np.where(rng.random(N) < 0.2, "", a.astype(str)), "b": b}
+    z = np.where(rng.random(N) < 0.1, a ^ b, y)
+    result = audit(labels, z, ["a", "b"], unknown=["a"], max_advantage=0.1)
+    assert result.certificate == result.judged.hidden[-1].certificate
+    assert said(result.certificate.assumptions, "--unknown")
+
+
 @pytest.mark.parametrize("spelling", ["NA", "", "null"])
 def test_a_blank_is_a_class_unless_declared_unknown(audit, y, rng, spelling):
     p = rng.choice(["EU", "AS", spelling], N)

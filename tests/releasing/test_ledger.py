@@ -19,9 +19,12 @@ from release_steps import panel, payroll
 
 import attrveil
 from attrveil import InputError
+from attrveil.auditing import doubts
+from attrveil.auditing.doubts import Doubt
 from attrveil.core.dataset import Attribute
+from attrveil.core.records import Estimate
 from attrveil.releasing import later_batch, ledger_audit
-from attrveil.releasing.attackers import sample_people, sampling_error
+from attrveil.releasing.attackers import AttackedPeople, sample_people, sampling_error
 from attrveil.releasing.first_batch import Design, person_ids
 from attrveil.releasing.ledger import open_ledger
 
@@ -330,6 +333,56 @@ def test_a_few_changed_rows_are_measured_closely_and_a_planted_leak_is_covered(l
     assert gain.high >= leak and (gain.high < 0.05 or leak)
 
 
+def test_refreshed_people_who_give_away_a_combination_alone_stop_the_run(tmp_path):
+    rng, n = np.random.default_rng(0), 2000
+    table = pd.DataFrame(rng.integers(2, size=(n, 2)), columns=["a", "b"])
+    table = table.assign(customer=table.index, hours=rng.normal(40, 5, n).round())
+    roles = {"hide": ["a", "b"], "keep": None, "max_advantage": 0.15}
+    send(tmp_path, table, "first", **roles)
+    table["hours"] += np.where(table.a ^ table.b, 8, -8) * (table.index < 500)
+    result = send(tmp_path, table, refresh=True, **roles)
+    assert result.verdict == "exceeded"
+    assert any("a + b" in each and "those people alone" in each for each in result.reasons)
+
+
+def test_room_is_checked_against_the_bound_that_a_refresh_is_judged_by(folder):
+    send(folder, customers(N, seed=2), max_advantage=0.1)
+    table = customers(N).assign(hours=lambda each: each.hours + 5)
+    gain, no_room = Estimate(0.0, 0.0, 0.01), [Doubt("No room.")]
+    with (
+        mock.patch.object(AttackedPeople, "gain_over_proved", return_value=gain),
+        mock.patch.object(doubts, "large_groups", return_value=no_room) as check,
+    ):
+        result = send(folder, table, refresh=True, max_advantage=0.02)
+    assert result.verdict == "inconclusive" and "No room." in result.reasons[0]
+    assert check.call_args.args[1] == pytest.approx(0.01)
+
+
+def test_a_changed_hidden_class_is_not_taken_for_luck(folder):
+    table = customers(N)
+    table.loc[:69, "sex"] = table.sex[:70].map({"F": "M", "M": "F"})
+    gain = Estimate(0.0, 0.0, 0.0)
+    with (
+        mock.patch.object(AttackedPeople, "gain_over_proved", return_value=gain),
+        mock.patch.object(ledger_audit, "judge", wraps=ledger_audit.judge) as judge,
+    ):
+        send(folder, table, refresh=True)
+    shares = pd.Series(table.index < 70).groupby(table.sex).mean()
+    assert judge.call_args.args[6]["sex"].high == pytest.approx(shares.max())
+
+
+@pytest.mark.parametrize(("budget", "verdict"), [(0.1, "inconclusive"), (0.2, "met")])
+def test_refreshed_people_too_few_to_learn_from_must_be_too_few_to_matter(folder, budget, verdict):
+    send(folder, customers(N, seed=2), max_advantage=budget)
+    table = customers(N)
+    table.loc[:199, "hours"] += 5
+    result = send(folder, table, refresh=True, max_advantage=budget)
+    assert result.verdict == verdict
+    assert any("of one class to learn from" in each for each in result.reasons) == (
+        verdict != "met"
+    )
+
+
 def test_refreshed_people_are_attacked_for_each_attribute_or_the_result_says_not(tmp_path):
     table = customers(N).assign(area=np.where(np.arange(N) < 400, "north", "south"))
     roles = {"hide": ["area", "sex"], "max_advantage": 0.5}
@@ -339,8 +392,8 @@ def test_refreshed_people_are_attacked_for_each_attribute_or_the_result_says_not
     table.loc[changes, "hours"] += np.where(table.sex[changes] == "F", 1, -1)
     with mock.patch.object(ledger_audit, "judge", wraps=ledger_audit.judge) as judge:
         result = send(tmp_path, table, refresh=True, **roles)
-    assert [each.hidden for each in judge.call_args.args[5]] == ["sex"]
-    (said,) = (each for each in result.not_covered if "budget for area" in each)
+    assert [each.hidden for each in judge.call_args.args[5]] == ["sex", "area + sex"]
+    (said,) = (each for each in result.not_covered if "budget for area." in each)
     assert "refreshed people" in said and said in result.to_html()
 
 

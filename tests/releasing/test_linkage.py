@@ -69,3 +69,12 @@ def test_a_secret_in_an_interaction_is_read():
     table["north"] = table.night ^ (table.sex == "F")
     task = task_of(table)
     assert "salary" in searches(task, Pool("raw", task.rows.items))[1]
+
+
+def test_a_pool_that_gives_away_only_a_combination_is_caught():
+    rng, n = np.random.default_rng(0), 1_000
+    table = pd.DataFrame(rng.integers(2, size=(n, 2)), columns=["a", "b"])
+    table = table.assign(night=table.a ^ table.b, salary=rng.lognormal(10, 1, n).round(2))
+    task = task_of(table, hide=["a", "b"])
+    found, caught = searches(task, Pool("raw", task.rows.items))
+    assert caught == {"salary"} and found[0].hidden == "a + b"

@@ -23,7 +23,7 @@ from attrveil.auditing.problem import ProblemKey
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score
 from attrveil.auditing.trainer import Trainer
-from attrveil.auditing.verdict import Claim, OwnClaims, claims, judge, verdict_of
+from attrveil.auditing.verdict import Claim, OwnClaims, claims, holds, verdict_of
 from attrveil.core.cells import is_missing_word
 from attrveil.core.dataset import BLANK, Dataset, Gap, combine
 from attrveil.core.records import NOT_IN_JSON, Estimate
@@ -59,21 +59,23 @@ class Attack:
 
     def assess(self, shared: Sequence[Doubt], own_claims: OwnClaims | None = None) -> Assessment:
         """`shared` are the doubts about the whole release."""
-        settings = self.trainer.settings
         pooled = self._pooled_predictions()
         finding = self._measure(pooled)
-        held = claims(finding, settings.budget_covers_pooling, settings.budget_covers_each_class)
+        held = self._claims(finding)
         found = [*shared, *self._doubts(finding, pooled)]
         proved = self.ready_made is not None and all(each.proved(self.budget) for each in held)
-        if not found or proved:
-            found += self._doubts_about_room(held[0])
+        if own_claims is None and (not found or proved):
+            found += self._doubts_about_room(held, max(each.bound for each in held))
         standing = tuple(each for each in found if each.binds_certificate or not proved)
         leakage = measures.share_of_baseline(self._best, self.baseline, finding.chance)
         if own_claims is not None:
-            held = own_claims(replace(finding, doubts=tuple(map(str, standing))))
-            verdict = verdict_of(held, self.budget)
-            proof = held[0].certificate if verdict == "certified" else None
-            said = tuple(doubt for each in held for doubt in each.doubts)
+            own = own_claims(
+                replace(finding, doubts=tuple(map(str, standing))),
+                lambda bound: tuple(map(str, self._doubts_about_room(held, bound))),
+            )
+            verdict = verdict_of(own, self.budget)
+            proof = own[0].certificate if verdict == "certified" else None
+            said = tuple(doubt for each in own for doubt in each.doubts)
             return Assessment(
                 replace(finding, verdict=verdict, certificate=proof, doubts=said), leakage
             )
@@ -89,19 +91,39 @@ class Attack:
 
     def inside_bins(self) -> Assessment | None:
         """A finding only if the bins may hide a leak. Otherwise the verdict is about the bins."""
-        accuracy = self._best.score.estimate(0, 1)
-        advantage = as_advantage(accuracy, self._test.problem.chance)
-        if self.budget is None or advantage.high <= self.budget:
+        if self.budget is None:
             return None
-        verdict = judge(self.budget, advantage, None, True)
+        settings, finding = self.trainer.settings, self._attacked(self._best.score.estimate(0, 1))
+        crashes = doubts.crashed(self.predictions)
+        if settings.budget_covers_pooling and (pooled := self._pooled_predictions()):
+            finding = replace(finding, pooled_advantage=self._advantage(pooled))
+            crashes += doubts.crashed(pooled)
+        if settings.budget_covers_each_class:
+            name, advantage = worst_class(self._class_scores, None)
+            finding = replace(finding, worst_class=WorstClass(name, advantage, None))
+        held = self._claims(finding)
+        if not crashes and holds(verdict_of(held, self.budget)):
+            return None
+        verdict = verdict_of(held, self.budget, in_doubt=True)
+        shown = max(held, key=lambda each: (each.advantage.low > (self.budget or 0), each.bound))
         doubt = Doubt(
             f"{self.key.name} was binned unasked, and the bins may hide a leak: the advantage on "
-            f"{self._test.problem.attribute.name} is {advantage}.",
+            f"{shown.subject} is {shown.advantage}.",
             f"Say which {self.key.name} holds: --bins {self.key.name}=0 for codes, or "
             f"--bins {self.key.name}=N for amounts.",
         )
-        finding = replace(self._attacked(accuracy), verdict=verdict, doubts=(str(doubt),))
-        return Assessment(finding, None, (doubt,), inside_bins=True)
+        found = (doubt, *crashes)
+        finding = replace(finding, verdict=verdict, doubts=tuple(map(str, found)))
+        return Assessment(finding, None, found, inside_bins=True)
+
+    def _claims(self, finding: HiddenFinding) -> list[Claim]:
+        settings = self.trainer.settings
+        return claims(finding, settings.budget_covers_pooling, settings.budget_covers_each_class)
+
+    @cached_property
+    def _class_scores(self) -> measures.ClassScores:
+        validation = self.trainer.held_out(self.key, self.trainer.rows[1])
+        return class_scores(self.predictions, validation, self._test)
 
     @cached_property
     def _best(self) -> Best:
@@ -200,10 +222,10 @@ class Attack:
         judged = self.key.view == settings.view and settings.protocol == "strict"
         if self._test.problem.n_classes == 2 or not judged:
             return None
-        validation = self.trainer.held_out(self.key, self.trainer.rows[1])
-        scores = class_scores(self.predictions, validation, self._test)
-        name, advantage = worst_class(scores, self._symbols)
-        tests = [each for each, _ in scores] if settings.budget_covers_each_class else []
+        name, advantage = worst_class(self._class_scores, self._symbols)
+        tests = (
+            [each for each, _ in self._class_scores] if settings.budget_covers_each_class else []
+        )
         return WorstClass(name, advantage, self._certificate("each_class", advantage, tests))
 
     def _pooled_predictions(self) -> Predictions | None:
@@ -251,16 +273,15 @@ class Attack:
             found += doubts.starved(train, can_merge)
         return found
 
-    def _doubts_about_room(self, row: Claim) -> list[Doubt]:
-        """Whether what the attack could not see fits between its bound and the budget."""
-        bound = min(row.advantage.high, row.certificate.advantage if row.certificate else 1.0)
+    def _doubts_about_room(self, held: Sequence[Claim], bound: float) -> list[Doubt]:
+        """Whether what the attack could not see fits between the highest bound and the budget."""
         if self.budget is None or bound > self.budget:
             return []
-        room = self.budget - bound
+        room, row = self.budget - bound, held[0]
         found = doubts.unscored(self._test.problem, room)
         by_people = row.certificate is not None and row.certificate.weighs == "people"
         found += doubts.large_groups(self._test, room, 1.0 if by_people else self.budget)
-        learnt = self._symbols is None and row.advantage.value > 0 and not row.certificate
-        if self.z and learnt:
+        learnt = any(each.advantage.value > 0 and not each.certificate for each in held)
+        if self.z and self._symbols is None and learnt:
             found += doubts.still_learning(self.z, self._best, self._test, self.trainer, room)
         return found

@@ -129,6 +129,8 @@ def make_plan(data: Dataset, split: Split, settings: AuditSettings) -> Plan:
     plan, hidden = Plan(gaps=list(data.gaps)), list(data.hide)
     if len(hidden) > 1:
         hidden += _combination(data, split, settings.merge_rare, plan.gaps)
+    for whole in hidden[len(data.hide) :]:
+        plan.gaps.extend(replace(e, attribute=whole.name) for e in data.gaps if e.kind == "assumed")
     if "overall" in settings.views:
         for each in data.keep:
             plan.problems[ProblemKey("overall", "keep", each.name)] = overall(each, settings.metric)
@@ -147,7 +149,7 @@ def make_plan(data: Dataset, split: Split, settings: AuditSettings) -> Plan:
     for each in data.hide:
         coarse = plan.problems.get(ProblemKey(settings.view, "hide", each.name))
         inspected = each.binned_unasked and settings.protocol == "strict"
-        if coarse and inspected and (finer := _finer(each, coarse.given, split)):
+        if coarse and inspected and (finer := _finer(each, coarse.given, split, plan.gaps)):
             plan.problems[ProblemKey(settings.view, "finer", each.name)] = finer
     return plan
 
@@ -230,7 +232,9 @@ def _add_beyond_target(
         plan.problems[key] = replace(pose(each, given), unscored=share)
 
 
-def _finer(binned: Attribute, given: Attribute | None, split: Split) -> Problem | None:
+def _finer(
+    binned: Attribute, given: Attribute | None, split: Split, gaps: list[Gap]
+) -> Problem | None:
     """Each whole number as a class, since they may be codes; otherwise narrower bins."""
     assert binned.amounts is not None
     known = ~np.isnan(binned.amounts)
@@ -247,7 +251,15 @@ def _finer(binned: Attribute, given: Attribute | None, split: Split) -> Problem 
     counts = [
         cell_counts(strata.take(rows), finer.take(rows)) for rows in (split.test, split.train)
     ]
-    finer = finer.only(np.min(counts, axis=(0, 1)) >= 2)
-    if finer.n_classes <= binned.n_classes:
+    scorable = np.min(counts, axis=(0, 1)) >= 2
+    is_finer = scorable.sum() > binned.n_classes
+    unseen = finer.counts()[~(scorable & is_finer)].sum() / len(amounts)
+    if len(edges) > binned.n_classes and unseen > NEGLIGIBLE_SHARE:
+        sentence = (
+            f"For {unseen:.0%} of the rows, nothing is measured within the bins of {binned.name}."
+        )
+        gaps.append(Gap(binned.name, sentence))
+    if not is_finer:
         return None
+    finer = finer.only(scorable)
     return beyond_target(finer, given) if given else overall(finer)

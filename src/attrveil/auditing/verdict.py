@@ -21,9 +21,15 @@ class Claim(NamedTuple):
     def proved(self, budget: float | None) -> bool:
         return judge(budget, self.advantage, self.certificate, False) == "certified"
 
+    @property
+    def bound(self) -> float:
+        return min(self.advantage.high, self.certificate.advantage if self.certificate else 1.0)
 
+
+# Why what an attack could not see may not fit between this upper bound and the budget.
+DoubtsAboutRoom = Callable[[float], tuple[str, ...]]
 # Gives the claims of a release that has a proof or attacks of its own, from the audit's finding.
-OwnClaims = Callable[[HiddenFinding], list[Claim]]
+OwnClaims = Callable[[HiddenFinding, DoubtsAboutRoom], list[Claim]]
 
 
 def claims(found: HiddenFinding, covers_pooling: bool, covers_each_class: bool) -> list[Claim]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from attrveil.auditing.panel import ATTACKERS, Predictions, train_panel
 from attrveil.auditing.problem import Problem, overall
 from attrveil.auditing.representation import Representation
 from attrveil.auditing.score import HeldOut, Score, row_shares
-from attrveil.core.dataset import Attribute
+from attrveil.core.dataset import Attribute, combine
 from attrveil.core.errors import InputError
 from attrveil.core.limits import MIN_CLASS_ROWS
 from attrveil.core.records import Estimate
@@ -164,6 +165,15 @@ def scorable(attribute: Attribute, sample: AttackedPeople) -> Attribute:
             "each, so that the release can be checked. Add people, or merge classes."
         )
     return replace(attribute.only(enough), binned_unasked=False)
+
+
+def with_combination(hide: Sequence[Attribute], sample: AttackedPeople) -> list[Attribute]:
+    """Rows can give a combination away and none of its parts, so it is attacked too."""
+    found = list(hide)
+    if len(hide) > 1:
+        with suppress(InputError):  # too rare to score, which the audit's plan reports
+            found.append(scorable(combine(hide), sample))
+    return found
 
 
 def sampling_error(hidden: Attribute, groups: np.ndarray | None = None) -> float:

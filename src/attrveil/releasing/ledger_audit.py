@@ -1,7 +1,7 @@
 """Attacks on all that a ledger has sent: each person's newest rows, with any earlier ones."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,12 +9,20 @@ import numpy as np
 import pandas as pd
 import torch
 
+from attrveil.auditing.doubts import MIN_CLASS_ATTACK_ROWS
 from attrveil.auditing.findings import Findings
+from attrveil.auditing.problem import budget_for
 from attrveil.core.dataset import Attribute
 from attrveil.core.errors import InputError
 from attrveil.core.sampling import child_rng
 from attrveil.releasing.association import combinations
-from attrveil.releasing.attackers import Gain, sample_people, scorable
+from attrveil.releasing.attackers import (
+    AttackedPeople,
+    Gain,
+    sample_people,
+    scorable,
+    with_combination,
+)
 from attrveil.releasing.columns import OTHER, column_of_cells
 from attrveil.releasing.first_batch import Design
 from attrveil.releasing.histories import Histories
@@ -83,7 +91,10 @@ def audit_ledger(
         Histories(groups, newest.position.to_numpy()) if design.whole_people else None,
     )
     rows = TableRows(columns, every_version[newest.index], labels, (), seed, PoolNotes(""))
-    terms = Terms((EARLIER_ROWS,) * bool(is_refreshed.any()))
+    attacked, terms = with_combination(labels.hide, sample), Terms()
+    if is_refreshed.any():
+        sampled = len(names) / ledger.n_people
+        terms = _refresh_terms(attacked, is_refreshed, sample, budgets, sampled)
     task = Task(rows, labels, (), sample, "overall", budgets, (), False, (), terms)
     beside, without_luck = np.empty((len(groups), 0), dtype=np.float32), {}
     if not terms.proved:
@@ -96,16 +107,22 @@ def audit_ledger(
             oldest = lines.reset_index().groupby("person")["index"].first()[newest.person]
             proved = np.hstack([features[oldest], 0 * beside])[sample.rows]
             actual = np.hstack([features[newest.index], beside])[sample.rows]
-            without_luck = {e.name: sample.gain_over_proved(e, proved, actual) for e in labels.hide}
-    alone = _among_refreshed(task, beside, is_refreshed)
+            reclassed = newest.hidden.to_numpy() != first.hidden.to_numpy()[groups]
+            for each in attacked:
+                gain = sample.gain_over_proved(each, proved, actual)
+                # The proof is about a person's first class, so a new one may show in their old row.
+                without_luck[each.name] = replace(gain, high=gain.high + _share(each, reclassed))
+    alone = _among_refreshed(task, attacked, beside, is_refreshed)
     findings, attacks = judge(
         task, rows.items, beside[sample.rows], linkage, False, alone, without_luck
     )
-    cleared = {each.hidden for each in alone if each.gain.high <= budgets[each.hidden]}
+    cleared = {
+        each.hidden for each in alone if each.gain.high <= (budget_for(each.hidden, budgets) or 0.0)
+    }
     uncleared = tuple(
         f"Taken by themselves, the refreshed people are not shown to be within the budget for "
         f"{each.name}. The verdict is an average over everyone, and they may lose more."
-        for each in hide
+        for each in attacked
         if is_refreshed.any() and each.name not in cleared
     )
     request = design.generator.schema.request
@@ -122,12 +139,45 @@ def audit_ledger(
     return replace(findings, not_covered=uncleared), attacks, scope
 
 
-def _among_refreshed(task: Task, moves: np.ndarray, is_refreshed: np.ndarray) -> list[Gain]:
+def _share(hidden: Attribute, marked: np.ndarray) -> float:
+    """The marked rows' largest share of a class."""
+    return float(np.max(hidden.take(np.flatnonzero(marked)).counts() / hidden.counts()))
+
+
+def _refresh_terms(
+    hide: Sequence[Attribute],
+    is_refreshed: np.ndarray,
+    sample: AttackedPeople,
+    budgets: Mapping[str, float],
+    sampled: float,
+) -> Terms:
+    """Only refreshed people can teach an attacker. They come first among the `sampled` share."""
+    taught = sample.rows[sample.split.attack]
+    taught, doubts, matters = taught[is_refreshed[taught]], [], False
+    people = None if sample.groups is None else sample.groups[sample.rows.searchsorted(taught)]
+    for each in hide:
+        share = _share(each, is_refreshed) * sampled
+        if share <= (budget_for(each.name, budgets) or 0.0):
+            continue
+        matters, fewest = True, each.take(taught).people(people).min()
+        if fewest < MIN_CLASS_ATTACK_ROWS:
+            doubts.append(
+                f"The refreshed people are {share:.1%} of a class of {each.name}, which could "
+                f"break the budget, and the attackers had {fewest} of one class to learn from, "
+                f"where they need {MIN_CLASS_ATTACK_ROWS}. Refresh more people at once, or accept "
+                "that share as the budget."
+            )
+    return Terms((EARLIER_ROWS,), tuple(doubts[:1]), too_few_to_matter=not matters)
+
+
+def _among_refreshed(
+    task: Task, attacked: Sequence[Attribute], moves: np.ndarray, is_refreshed: np.ndarray
+) -> list[Gain]:
     """An average over everyone would hide what a few refreshed people lose."""
     rows, labels, gains = np.flatnonzero(is_refreshed), task.labels, []
     if not len(rows):
         return []
-    hide = [each.take(rows).with_missing_class() for each in labels.hide]
+    hide = [each.take(rows).with_missing_class() for each in attacked]
     groups = None if labels.groups is None else combinations(labels.groups[rows])
     newest = task.rows.features(task.rows.items[rows])
     for each in hide:

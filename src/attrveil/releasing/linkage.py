@@ -19,7 +19,7 @@ from attrveil.core.dataset import MISSING, Attribute, balancing_weights
 from attrveil.core.runtime import progress, without_spinning
 from attrveil.core.sampling import child_rng, deal
 from attrveil.releasing.association import agreement_by_chance
-from attrveil.releasing.attackers import AttackedPeople, Gain, compare
+from attrveil.releasing.attackers import AttackedPeople, Gain, compare, with_combination
 from attrveil.releasing.matching import members, nearest
 from attrveil.releasing.table_rows import TableRows
 from attrveil.releasing.task import Labels, Pool, Rows
@@ -60,12 +60,13 @@ class Found(NamedTuple):
 def attack_pool(rows: Rows, pool: Pool, labels: Labels, sample: AttackedPeople) -> LinkageAttack:
     # In the pool's own order, a tie would go to an earlier row's stratum.
     file = pool.synthetic[child_rng(sample.seed, "file").permutation(len(pool.synthetic))]
+    hide = with_combination(labels.hide, sample)
     if isinstance(rows, TableRows):
         with without_spinning("openmp"):
-            searches = [g for each in labels.hide for g in _search_table(rows, file, each, sample)]
+            searches = [g for each in hide for g in _search_table(rows, file, each, sample)]
     else:
         assert isinstance(rows, VectorRows)
-        searches = list(_search_vectors(rows, file, labels, sample))
+        searches = list(_search_vectors(rows, file, hide, sample))
     searches.sort(key=lambda each: -each.gain.value)
     return LinkageAttack(pool.name, tuple(searches), *count_copies(rows, pool, labels.people))
 
@@ -83,7 +84,7 @@ def _hashes(items: np.ndarray) -> pd.Series:
 
 
 def _search_vectors(
-    rows: VectorRows, file: np.ndarray, labels: Labels, sample: AttackedPeople
+    rows: VectorRows, file: np.ndarray, hide: list[Attribute], sample: AttackedPeople
 ) -> Iterator[Gain]:
     people = rows.items[sample.rows]
     for name, seen, rest in rows.lookups():
@@ -91,7 +92,7 @@ def _search_vectors(
         # How well the search went can tell a class too, if the pool favours the large ones.
         miss = np.linalg.norm(seen.coordinates(found) - known, axis=1)
         read = np.column_stack([rest.coordinates(found), miss])
-        for each in labels.hide:
+        for each in hide:
             yield sample.gain(each, name, known, read, rows.attackers)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.findings import Findings, HiddenFinding
 from attrveil.auditing.problem import ViewName, budget_for
-from attrveil.auditing.verdict import Claim, holds, verdict_of
+from attrveil.auditing.verdict import Claim, DoubtsAboutRoom, holds, verdict_of
 from attrveil.core.dataset import Attribute
 from attrveil.core.records import Estimate, jsonable
 from attrveil.releasing.attackers import AttackedPeople, Gain
@@ -48,6 +48,7 @@ class Terms:
     beside: tuple[str, ...] = ()  # what goes out beside the synthetic rows, in words
     doubts: tuple[str, ...] = ()  # why attacks on that may miss a leak
     linkable: bool = False  # whether the recipient can tell which rows are one person's
+    too_few_to_matter: bool = False  # whether the people it concerns could not break the budget
 
     @property
     def proved(self) -> bool:
@@ -57,7 +58,8 @@ class Terms:
 def pool_is_suspect(attack: LinkageAttack, budgets: Mapping[str, float]) -> bool:
     """On weaker evidence than overrules a proof, since a more thorough pool costs little."""
     return any(
-        each.gain.value > budgets[each.hidden] and each.p_value * len(attack.searches) <= _SUSPICION
+        each.gain.value > (budget_for(each.hidden, budgets) or 0.0)
+        and each.p_value * len(attack.searches) <= _SUSPICION
         for each in attack.searches
     )
 
@@ -174,10 +176,14 @@ def judge(
     # Several hidden attributes are also attacked as their combination.
     n_hidden = len(labels.hide) + (len(labels.hide) > 1)
 
-    def claims(found: HiddenFinding, attack: MatchedRowAttack) -> list[Claim]:
+    def claims(
+        found: HiddenFinding, attack: MatchedRowAttack, about_room: DoubtsAboutRoom
+    ) -> list[Claim]:
         budget = budget_for(found.name, task.budgets) or 0.0
         if without_luck and found.name in without_luck and attack.gain.low <= budget:
             attack = replace(attack, gain=without_luck[found.name])
+        if not (task.terms.proved or task.terms.too_few_to_matter or found.doubts):
+            found = replace(found, doubts=about_room(attack.gain.high))
         held = release_claims(found, attack, linkage, task.terms, budget, len(released), n_hidden)
         held += [
             Claim(each.knows, each.gain, None, ("That is among those people alone.",))

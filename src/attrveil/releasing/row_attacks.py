@@ -16,13 +16,19 @@ from attrveil.auditing.certificate import Certificates
 from attrveil.auditing.findings import Findings, HiddenFinding
 from attrveil.auditing.panel import AllPredictions
 from attrveil.auditing.problem import AuditSettings, ProblemKey, ViewName
-from attrveil.auditing.verdict import Claim
+from attrveil.auditing.verdict import Claim, DoubtsAboutRoom
 from attrveil.core.dataset import Attribute, Dataset
 from attrveil.core.records import Estimate
 from attrveil.core.runtime import progress
 from attrveil.core.sampling import child_rng
 from attrveil.releasing.association import combinations
-from attrveil.releasing.attackers import AttackedPeople, Gain, expected_accuracy, panel_p_value
+from attrveil.releasing.attackers import (
+    AttackedPeople,
+    Gain,
+    expected_accuracy,
+    panel_p_value,
+    with_combination,
+)
 from attrveil.releasing.columns import Column
 from attrveil.releasing.histories import person_means
 from attrveil.releasing.table_rows import TableRows, TableSpace
@@ -53,7 +59,7 @@ def attack_matched_rows(
     sample: AttackedPeople,
     view: ViewName,
     budgets: Mapping[str, float],
-    claims: Callable[[HiddenFinding, MatchedRowAttack], list[Claim]],
+    claims: Callable[[HiddenFinding, MatchedRowAttack, DoubtsAboutRoom], list[Claim]],
     has_inputs: bool = True,
 ) -> tuple[Findings, list[MatchedRowAttack]]:
     """`released` holds each attacked person's matched row. A ledger has no true inputs."""
@@ -74,7 +80,7 @@ def attack_matched_rows(
     predicted = Predicted(z, predictions, auditor.baselines)
     attacks: list[MatchedRowAttack] = []
 
-    def own_claims(found: HiddenFinding) -> list[Claim]:
+    def own_claims(found: HiddenFinding, about_room: DoubtsAboutRoom) -> list[Claim]:
         key = ProblemKey(auditor.settings.view, "hide", found.name)
         test = auditor.held_out(key, sample.split.test)
         given = [test.problem.given.codes[test.rows]] if test.problem.given else []
@@ -85,7 +91,7 @@ def attack_matched_rows(
         gain = Estimate(*(end - owed for end in vars(found.advantage).values()))
         p_value = panel_p_value(panel, test, strata, child_rng(sample.seed, "permutations"))
         attacks.append(MatchedRowAttack(found.name, found.attacker, gain, p_value, found.doubts))
-        return claims(found, attacks[-1])
+        return claims(found, attacks[-1], about_room)
 
     findings = auditor.judge(predicted, budgets, certificates=Certificates(), own_claims=own_claims)
     return findings, attacks
@@ -162,10 +168,11 @@ def attack_known_values(
             if each.name not in declared
         ]
     features, gains = rows.features(released[sample.rows]), []
+    hide = with_combination(labels.hide, sample)
     with progress("Comparing true values with the release", len(knowledge)) as advance:
         for name, truth, comparison in knowledge:
             read = np.hstack([comparison, features])
-            gains += [sample.gain(each, name, truth, read, rows.attackers) for each in labels.hide]
+            gains += [sample.gain(each, name, truth, read, rows.attackers) for each in hide]
             advance(1)
     return sorted(gains, key=lambda each: -each.gain.value)
 

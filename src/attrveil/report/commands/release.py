@@ -170,10 +170,11 @@ def _poorly_kept(result: Json, least: float = _LITTLE_UTILITY) -> list[str]:
 
 def _dangerous(result: Json) -> list[Json]:
     """The true values that would take a recipient past the budget, the most dangerous first."""
+    budgets = result["budgets"]  # a combination of attributes has the loosest
     return [
         each
         for each in result["attacks"]["known_values"]
-        if each["gain"]["value"] > result["budgets"][each["hidden"]]
+        if each["gain"]["value"] > budgets.get(each["hidden"], max(budgets.values()))
         and each["gain"]["low"] > 0
         and each["p_value"] * len(result["attacks"]["known_values"]) <= _LUCK
     ]
