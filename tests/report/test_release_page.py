@@ -56,6 +56,13 @@ def test_a_binned_column_that_would_undo_it_becomes_known_exactly(release):
     assert "--bins a=3 --out" in decide(release).command
 
 
+def test_the_mending_command_repeats_the_flags_that_take_one_column(release):
+    release["attacks"]["known_values"][0] |= {"knows": "b", "gain": MUCH, "p_value": 0.0}
+    release["run"]["arguments"] |= {"hide": ["p", "q"], "keep": ["y", "z"]}
+    command = decide(release).command
+    assert "--hide p --hide q " in command and "--keep y --keep z " in command
+
+
 def test_a_pool_of_the_real_rows_is_refused_in_the_answer_and_in_the_gauge():
     table = payroll(600)
     decision = decide(attrveil.release(table, hide="sex", pool=table).to_dict())

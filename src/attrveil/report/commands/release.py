@@ -566,7 +566,7 @@ def _flag_values(name: str, value: object) -> list[str]:
     if isinstance(value, dict):
         return [f"{key}=".removeprefix("*=") + _flag_values(key, e)[0] for key, e in value.items()]
     if isinstance(value, list):
-        return value if name == "rule" else [",".join(map(str, value))]
+        return value if name in ("hide", "keep", "rule") else [",".join(map(str, value))]
     return [str(value)]
 
 
