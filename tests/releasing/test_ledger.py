@@ -358,6 +358,15 @@ def test_room_is_checked_against_the_bound_that_a_refresh_is_judged_by(folder):
     assert check.call_args.args[1] == pytest.approx(0.01)
 
 
+def test_the_share_of_refreshed_people_is_the_ledgers_and_not_the_samples(folder, monkeypatch):
+    send(folder, customers(N, seed=2), max_advantage=0.5)
+    monkeypatch.setattr(ledger_audit, "_ATTACKED_LINES", 100)
+    table = customers(N).assign(hours=lambda each: each.hours + 5)
+    with mock.patch.object(ledger_audit, "Terms", wraps=ledger_audit.Terms) as terms:
+        send(folder, table, refresh=True, max_advantage=0.4)
+    assert terms.call_args.kwargs == {"too_few_to_matter": False}  # half of the ledger
+
+
 def test_a_changed_hidden_class_is_not_taken_for_luck(folder):
     table = customers(N)
     table.loc[:69, "sex"] = table.sex[:70].map({"F": "M", "M": "F"})

@@ -7,7 +7,7 @@ from release_steps import orders, payroll, task_of
 
 from attrveil.releasing.linkage import attack_pool
 from attrveil.releasing.matching import match
-from attrveil.releasing.procedure import FALSE_ALARMS
+from attrveil.releasing.procedure import FALSE_ALARMS, judge
 from attrveil.releasing.task import Pool
 
 
@@ -78,3 +78,16 @@ def test_a_pool_that_gives_away_only_a_combination_is_caught():
     task = task_of(table, hide=["a", "b"])
     found, caught = searches(task, Pool("raw", task.rows.items))
     assert caught == {"salary"} and found[0].hidden == "a + b"
+
+
+def test_a_search_overrules_the_proof_of_a_combination_that_the_audit_cannot_score():
+    rng, n = np.random.default_rng(0), 49 * 16
+    a, b = np.divmod(rng.permutation(n) % 49, 7)
+    table = pd.DataFrame({"a": a, "b": b, "night": (a + b) % 7}).map("w{}".format)
+    task = task_of(table.assign(salary=rng.lognormal(10, 1, n).round(2)), hide=["a", "b"])
+    rows, sample = task.rows, task.sample
+    found = attack_pool(rows, Pool("raw", rows.items), task.labels, sample)
+    findings, matched = judge(task, rng.permutation(rows.items), np.empty((n, 0), "f"), found)
+    assert [each.hidden for each in matched] == ["a", "b"]
+    assert (findings.verdict, findings.certificate) == ("exceeded", None)
+    assert "a + b" in findings.reasons[0]

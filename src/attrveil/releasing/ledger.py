@@ -56,6 +56,10 @@ class Ledger:
     def n_people(self) -> int:
         return self._one("SELECT count(DISTINCT person) FROM sent")
 
+    @property
+    def n_refreshed(self) -> int:
+        return self._one("SELECT count(DISTINCT person) FROM sent WHERE version > 0")
+
     def people_by_class(self) -> dict[str, int]:
         query = "SELECT hidden, count(*) FROM sent WHERE version + position = 0 GROUP BY hidden"
         return dict(self.connection.execute(query))

@@ -12,8 +12,9 @@ import torch
 from attrveil.auditing.doubts import MIN_CLASS_ATTACK_ROWS
 from attrveil.auditing.findings import Findings
 from attrveil.auditing.problem import budget_for
-from attrveil.core.dataset import Attribute
+from attrveil.core.dataset import MISSING, Attribute
 from attrveil.core.errors import InputError
+from attrveil.core.limits import MIN_SCORED
 from attrveil.core.sampling import child_rng
 from attrveil.releasing.association import combinations
 from attrveil.releasing.attackers import (
@@ -93,8 +94,11 @@ def audit_ledger(
     rows = TableRows(columns, every_version[newest.index], labels, (), seed, PoolNotes(""))
     attacked, terms = with_combination(labels.hide, sample), Terms()
     if is_refreshed.any():
-        sampled = len(names) / ledger.n_people
-        terms = _refresh_terms(attacked, is_refreshed, sample, budgets, sampled)
+        # The sample favours the refreshed, so each kind is weighed back to its share of the ledger.
+        refreshed, sampled = ledger.n_refreshed, len(np.unique(groups[is_refreshed]))
+        others = (ledger.n_people - refreshed) / max(len(names) - sampled, 1)
+        weights = np.where(is_refreshed, refreshed / sampled, others)
+        terms = _refresh_terms(attacked, is_refreshed, weights, sample, budgets)
     task = Task(rows, labels, (), sample, "overall", budgets, (), False, (), terms)
     beside, without_luck = np.empty((len(groups), 0), dtype=np.float32), {}
     if not terms.proved:
@@ -108,7 +112,7 @@ def audit_ledger(
             proved = np.hstack([features[oldest], 0 * beside])[sample.rows]
             actual = np.hstack([features[newest.index], beside])[sample.rows]
             reclassed = newest.hidden.to_numpy() != first.hidden.to_numpy()[groups]
-            for each in attacked:
+            for each in (*labels.hide, *_unpooled(attacked[len(hide) :], sample)):
                 gain = sample.gain_over_proved(each, proved, actual)
                 # The proof is about a person's first class, so a new one may show in their old row.
                 without_luck[each.name] = replace(gain, high=gain.high + _share(each, reclassed))
@@ -139,24 +143,36 @@ def audit_ledger(
     return replace(findings, not_covered=uncleared), attacks, scope
 
 
-def _share(hidden: Attribute, marked: np.ndarray) -> float:
+def _share(hidden: Attribute, marked: np.ndarray, weights: np.ndarray | float = 1.0) -> float:
     """The marked rows' largest share of a class."""
-    return float(np.max(hidden.take(np.flatnonzero(marked)).counts() / hidden.counts()))
+    known, weights = hidden.codes != MISSING, np.broadcast_to(weights, marked.shape)
+    part, whole = (np.bincount(hidden.codes[known], e[known]) for e in (weights * marked, weights))
+    return float(np.max(part / whole))
+
+
+def _unpooled(hide: Sequence[Attribute], sample: AttackedPeople) -> list[Attribute]:
+    """Where the audit pools rare classes, a measure on other classes cannot replace its own."""
+    return [
+        each
+        for each in hide
+        if np.all(each.codes != MISSING)
+        and each.take(sample.rows[sample.split.test]).counts().min() >= MIN_SCORED
+    ]
 
 
 def _refresh_terms(
     hide: Sequence[Attribute],
     is_refreshed: np.ndarray,
+    weights: np.ndarray,
     sample: AttackedPeople,
     budgets: Mapping[str, float],
-    sampled: float,
 ) -> Terms:
-    """Only refreshed people can teach an attacker. They come first among the `sampled` share."""
+    """Only refreshed people can teach an attacker, so they must be many, or too few to matter."""
     taught = sample.rows[sample.split.attack]
     taught, doubts, matters = taught[is_refreshed[taught]], [], False
     people = None if sample.groups is None else sample.groups[sample.rows.searchsorted(taught)]
     for each in hide:
-        share = _share(each, is_refreshed) * sampled
+        share = _share(each, is_refreshed, weights)
         if share <= (budget_for(each.name, budgets) or 0.0):
             continue
         matters, fewest = True, each.take(taught).people(people).min()

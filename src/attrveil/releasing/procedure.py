@@ -8,7 +8,7 @@ import numpy as np
 from attrveil.auditing.certificate import Certificate
 from attrveil.auditing.findings import Findings, HiddenFinding
 from attrveil.auditing.problem import ViewName, budget_for
-from attrveil.auditing.verdict import Claim, DoubtsAboutRoom, holds, verdict_of
+from attrveil.auditing.verdict import Claim, DoubtsAboutRoom, holds, verdict_of, worst
 from attrveil.core.dataset import Attribute
 from attrveil.core.records import Estimate, jsonable
 from attrveil.releasing.attackers import AttackedPeople, Gain
@@ -74,28 +74,31 @@ def release_claims(
     n_hidden: int,
 ) -> list[Claim]:
     """What is held to the budget for one hidden attribute, of `n_hidden`."""
-
-    def is_shown(gain: Estimate, p_value: float, among: int) -> bool:
-        # Half for each kind, or a wide table's many searches would blunt the permutation test.
-        return gain.value > budget and p_value <= FALSE_ALARMS / 2 / among
-
     if not terms.proved:
         doubts = (*terms.doubts, *found.doubts)
         subject = f"the released rows with {' and '.join(terms.beside)}"
         claims = [Claim(subject, attack.gain, None, doubts)]
         if terms.linkable and found.pooled_advantage:
             claims.append(Claim("all the rows of a person", found.pooled_advantage, None))
-    elif is_shown(attack.gain, attack.p_value, n_hidden):
+    elif _is_shown(attack, budget, n_hidden):
         claims = [Claim("the released rows", attack.gain, None, (_BEYOND_CHANCE,))]
     else:
         proof = Certificate(0.0, 1.0, n_rows, n_rows, None, ASSUMPTIONS)
         claims = [Claim("the released rows", Estimate(0.0, 0.0, 0.0), proof)]
-    searches = [
+    return claims + _search_claims(found.name, linkage, budget)
+
+
+def _is_shown(attack: Gain | MatchedRowAttack, budget: float, among: int) -> bool:
+    # Half for each kind, or a wide table's many searches would blunt the permutation test.
+    return attack.gain.value > budget and attack.p_value <= FALSE_ALARMS / 2 / among
+
+
+def _search_claims(hidden: str, linkage: LinkageAttack, budget: float) -> list[Claim]:
+    return [
         Claim(f"finding a person in the file by {each.knows}", each.gain, None, (_TOO_ALIKE,))
         for each in linkage.searches
-        if each.hidden == found.name and is_shown(each.gain, each.p_value, len(linkage.searches))
-    ]
-    return claims + searches[:1]
+        if each.hidden == hidden and _is_shown(each, budget, len(linkage.searches))
+    ][:1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,15 +186,20 @@ def judge(
         if without_luck and found.name in without_luck and attack.gain.low <= budget:
             attack = replace(attack, gain=without_luck[found.name])
         if not (task.terms.proved or task.terms.too_few_to_matter or found.doubts):
-            found = replace(found, doubts=about_room(attack.gain.high))
+            pooled = found.pooled_advantage if task.terms.linkable else None
+            bound = max(each.high for each in (attack.gain, pooled) if each)
+            found = replace(found, doubts=about_room(bound))
         held = release_claims(found, attack, linkage, task.terms, budget, len(released), n_hidden)
-        held += [
+        return explained(found.name, held, budget)
+
+    def explained(hidden: str, held: list[Claim], budget: float) -> list[Claim]:
+        held = held + [
             Claim(each.knows, each.gain, None, ("That is among those people alone.",))
             for each in on_some
-            if each.hidden == found.name and each.gain.low > budget
+            if each.hidden == hidden and each.gain.low > budget
         ]
         failed = [each for each in held if not holds(verdict_of([each], budget))]
-        reasons.extend(reason(jsonable(each._asdict()), found.name, budget) for each in failed)
+        reasons.extend(reason(jsonable(each._asdict()), hidden, budget) for each in failed)
         return held
 
     findings, matched = attack_matched_rows(
@@ -206,4 +214,10 @@ def judge(
         claims,
         has_inputs,
     )
+    # A combination can be too rare for the audit to score, and still be shown to leak.
+    for name in {e.hidden for e in (*linkage.searches, *on_some)} - {e.hidden for e in matched}:
+        budget = budget_for(name, task.budgets) or 0.0
+        if failed := explained(name, _search_claims(name, linkage, budget), budget):
+            verdict = worst([findings.verdict, verdict_of(failed, budget)])
+            findings = replace(findings, verdict=verdict, certificate=None)
     return replace(findings, reasons=tuple(reasons)), matched
