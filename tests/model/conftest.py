@@ -38,7 +38,7 @@ def staff():
 def unaudited():
     """Make a model of a table or an array, which by default releases its own features."""
 
-    def model(rows, *, groups=None, hidden=(), release=None, reading=None):
+    def model(rows, *, groups=None, hidden=(), release=None, reading=None, verdict=None):
         is_table = isinstance(rows, pd.DataFrame)
         inputs = Inputs("table" if is_table else "vectors", rows)
         featuriser = (TableEncoder if is_table else Standardiser).fit(inputs, groups)
@@ -46,7 +46,7 @@ def unaudited():
         width = featuriser.row_shape[0] + (known.width if known else 0)
         release = release or Network((linear(np.eye(width), np.zeros(width)),))
         hide, outputs = [each.name for each in hidden] or ["sex"], list(release.outputs)
-        terms = ({}, None, {}, "overall", "balanced", False, None)
+        terms = ({}, None, {}, "overall", "balanced", False, verdict)
         about = About("", inputs.kind, None, [], hide, *terms, outputs, "0", reading or {})
         every = np.arange(len(rows))
         return Model.assemble(

@@ -3,6 +3,7 @@
 import json
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,14 @@ from attrveil.model.shift import Profile, Shift, count, find_shift
 
 
 @pytest.fixture(scope="module")
-def model(unaudited, staff):
-    return unaudited(staff(4000))
+def judged(unaudited):
+    """Make a model that has no warning of its own, so that any warning is about the rows."""
+    return partial(unaudited, verdict="met")
+
+
+@pytest.fixture(scope="module")
+def model(judged, staff):
+    return judged(staff(4000))
 
 
 @pytest.fixture(scope="module", params=["with a profile", "as in format 1"])
@@ -96,7 +103,7 @@ def test_odd_lines_never_change_the_rows_in_silence(transform, staff):
     assert "line 4" in transform("\n".join(lines))["error"].lower()
 
 
-def test_the_model_remembers_how_its_file_was_read(unaudited, staff, tmp_path):
+def test_the_model_remembers_how_its_file_was_read(judged, staff, tmp_path):
     def write(rows):
         rows.to_csv(tmp_path / "rows.csv", sep=";", decimal=",", header=False, index=False)
         return tmp_path / "rows.csv"
@@ -105,7 +112,7 @@ def test_the_model_remembers_how_its_file_was_read(unaudited, staff, tmp_path):
     origin = open_origin(
         write(training), {"names": list(training), "decimal": ","}, need_images=False
     )
-    unaudited(training.drop(columns="sex"), reading=dict(origin.reading)).save(tmp_path / "m")
+    judged(training.drop(columns="sex"), reading=dict(origin.reading)).save(tmp_path / "m")
     model, new = attrveil.load(tmp_path / "m"), training[:20]
     np.testing.assert_array_equal(model.transform(write(new)), model.transform(new))
 
@@ -148,9 +155,9 @@ def test_a_sorted_file_is_judged_whole_not_by_its_chunks(model, staff):
     assert find_shift(featuriser, model.profile, low + high) == Shift((), ())
 
 
-def test_vectors_on_another_scale_warn(unaudited):
+def test_vectors_on_another_scale_warn(judged):
     training, new = np.random.default_rng(0).normal(size=(2, 1500, 40))
-    model = unaudited(training)
+    model = judged(training)
     assert notes_of(model, new) == []
     assert notes_of(model, new + 2 * (np.arange(40) == 7))[0].startswith("Feature 7 is higher")
     assert "changed too" in notes_of(model, new / 6)[-1]
@@ -169,11 +176,11 @@ def awkward_rows(rng, people, rows_each):
 
 
 @pytest.mark.parametrize(("people", "rows_each"), [(150, 1), (3000, 1), (400, 8)])
-def test_false_alarms_are_rare_at_every_batch_size(unaudited, people, rows_each):
+def test_false_alarms_are_rare_at_every_batch_size(judged, people, rows_each):
     rng, alarms, errors = np.random.default_rng(people), [], 0
     for _ in range(5):
         groups = np.arange(people).repeat(rows_each)
-        model = unaudited(awkward_rows(rng, people, rows_each), groups=groups)
+        model = judged(awkward_rows(rng, people, rows_each), groups=groups)
         featuriser = model.featuriser
         new = featuriser.read(Inputs("table", awkward_rows(rng, 4000, 1)))
         for size in np.repeat([1, 2, 5, 20, 100, 1000], 10):
@@ -187,19 +194,19 @@ def test_false_alarms_are_rare_at_every_batch_size(unaudited, people, rows_each)
     assert np.mean(alarms) <= 0.01
 
 
-def test_few_people_with_many_rows_still_notice_a_blank_column(unaudited, staff):
-    model = unaudited(staff(1200), groups=np.arange(1200) // 100)
+def test_few_people_with_many_rows_still_notice_a_blank_column(judged, staff):
+    model = judged(staff(1200), groups=np.arange(1200) // 100)
     with pytest.raises(InputError, match="'hours' is blank in 100%"):
         model.transform(staff(50, seed=1).assign(hours=None))
 
 
 @pytest.mark.parametrize(("column", "code"), [("hours", -999), ("years", 99), ("pay", -999)])
-def test_a_code_for_missing_is_pointed_out(unaudited, staff, column, code):
+def test_a_code_for_missing_is_pointed_out(judged, staff, column, code):
     def rows(n, seed):
         pay = np.random.default_rng(seed).lognormal(10.5, 0.4, n).round()
         return staff(n, seed).assign(pay=pay, price=np.resize([99, 999, 50], n))
 
-    model, new = unaudited(rows(600, 0)), rows(200, 1)
+    model, new = judged(rows(600, 0)), rows(200, 1)
     assert notes_of(model, new) == []
     new.loc[::20, column] = code
     assert any(f"'{column}' holds {code} in 5% of these" in note for note in notes_of(model, new))
