@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from journal import headline, run_cases, value
+from journal import certified, headline, run_cases, starting, value
 from real_data import DATA, unpacked
 
 import attrveil
@@ -43,6 +43,7 @@ CASES = {
     "The same, at 84 pixels": partial(lfw_table, input_size=84),
     "CelebA's pixels: Smiling, Male": celeba_pixels,
 }
+LFW_SEEDS = {f"LFW, seed {seed}": partial(lfw_table, seed=seed) for seed in range(1, 6)}
 
 
 def tables(done):
@@ -52,14 +53,20 @@ def tables(done):
         "unprotected": "baseline_advantage",
         "pooled": "pooled_advantage",
     }
+    reseeded = starting(done, "LFW, seed").values()
+    kept = [value(fit["utility"]) for fit in reseeded]
     return {
         "raw-inputs": [
             {"inputs: keep, hide": name, "verdict": fit["verdict"]}
             | {column: value(fit[key]) for column, key in figures.items()}
             for name, fit in done.items()
-        ]
+            if name in CASES
+        ],
+        "lfw-seeds": [
+            {"certified": certified(reseeded), "lowest utility": min(kept), "highest": max(kept)}
+        ],
     }
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, CASES, tables)
+    run_cases(__doc__, CASES | LFW_SEEDS, tables)
