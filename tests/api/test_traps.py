@@ -139,11 +139,24 @@ def test_an_empty_cell_leaves_only_the_overall_view():
         fit(rows, view="beyond-target")
 
 
-@pytest.mark.parametrize("method", ["code", "embedding"])
-@pytest.mark.usefixtures("quick")
-def test_small_real_data_gets_an_honest_verdict(shared_data, method):
+def fit_students(shared_data, **options):
     students = shared_data / "tables" / "student-por.csv"
-    result = attrveil.fit(students, keep="G3", hide="sex", bins={"G3": 2}, method=method)
+    return attrveil.fit(students, keep="G3", hide="sex", bins={"G3": 2}, **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.usefixtures("quick")
+def test_a_small_real_label_is_certified_only_if_it_keeps_something(shared_data, seed):
+    result = fit_students(shared_data, seed=seed)
+    utility = result.overall.utility
+    assert result.verdict == ("certified" if utility.low > 0 else "inconclusive")
+    assert utility.value < 0.3 and result.next_steps
+
+
+@pytest.mark.parametrize(("method", "budget"), [("code", 0.01), ("embedding", 0.05)])
+@pytest.mark.usefixtures("quick")
+def test_small_real_data_gets_an_honest_verdict(shared_data, method, budget):
+    result = fit_students(shared_data, method=method, max_advantage=budget)
     assert result.verdict in ("inconclusive", "exceeded")
     assert result.reasons and result.next_steps
     wide = result.overall.advantage.high - result.overall.advantage.low > 0.15

@@ -75,6 +75,7 @@ def test_a_model_of_format_4_is_attacked_inside_the_bins_that_it_was_given():
         assert attrveil.audit(rows, model=each).verdict == "exceeded"
     assert replace(older.about, bin_edges={"tied": [0.0]}).is_attacked_inside_bins("tied")
     named = {"p": model.about.bin_edges["p"]}
+    rows = codes_with_a_telling_last_digit(45_000)[3000:]  # the bins leak 0.06 of a budget of 0.1
     assert attrveil.audit(rows, model=model, bins=named).verdict == "met"
 
 

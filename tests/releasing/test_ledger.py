@@ -353,9 +353,10 @@ def test_room_is_checked_against_the_bound_that_a_refresh_is_judged_by(folder):
         mock.patch.object(AttackedPeople, "gain_over_proved", return_value=gain),
         mock.patch.object(doubts, "large_groups", return_value=no_room) as check,
     ):
-        result = send(folder, table, refresh=True, max_advantage=0.02)
+        # Over what this refresh leaks, about 0.1, and under the refreshed people's share.
+        result = send(folder, table, refresh=True, max_advantage=0.4)
     assert result.verdict == "inconclusive" and "No room." in result.reasons[0]
-    assert check.call_args.args[1] == pytest.approx(0.01)
+    assert check.call_args.args[1] == pytest.approx(0.4 - gain.high)
 
 
 def test_the_share_of_refreshed_people_is_the_ledgers_and_not_the_samples(folder, monkeypatch):
