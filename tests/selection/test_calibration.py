@@ -39,8 +39,10 @@ def calibrated(request):
     def targets(labels):
         return [Target("p", "row", Secret.of(labels, classes), BUDGET)]
 
-    sequences = FixedSequences.of(family, targets(p), more=1.0)
-    assert any(each.pivot is not None for each in sequences.walks(0.05)) == (classes == 2)
+    # Walks that are planned for few test rows are signed ones, where there are two classes.
+    sequences = FixedSequences.of(family, targets(p), more=0.2 if classes == 2 else 1.0)
+    for error in (0.05, 0.2):
+        assert any(each.pivot is not None for each in sequences.walks(error)) == (classes == 2)
 
     def run(seed, error, tie=1.0):
         test, _, labels = population(FITTING, classes, seed, tie)
