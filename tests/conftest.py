@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 from small_models import small_hiders, small_models
 
-from attrveil.releasing import procedure
+from attrveil.releasing import later_batch, procedure
 from attrveil.releasing.permutation import key_for
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # tests connect to nothing of their own accord
@@ -50,8 +50,12 @@ def repeatable_keys():
     def seeded(rows, pool, labels, _, keep_order):
         return key_for(rows, pool, labels, np.random.default_rng(1).permutation, keep_order)
 
+    def permutation(n):
+        return np.random.default_rng([2, n]).permutation(n)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(procedure, "key_for", seeded)
+        patch.setattr(later_batch, "secret_permutation", permutation)
         yield
 
 

@@ -218,6 +218,17 @@ def test_a_refresh_keeps_the_tickets_and_is_met_at_best_from_then_on(folder):
     assert send(folder, customers(20, seed=1), max_advantage=0.5).verdict == "met"
 
 
+@pytest.mark.parametrize(("refreshed", "cautioned"), [(150, True), (2 * N, False)])
+def test_only_an_attacker_with_enough_to_learn_from_clears_the_refreshed(
+    folder, refreshed, cautioned
+):
+    table = pd.concat([customers(N), customers(N, seed=2)], ignore_index=True)
+    send(folder, table, max_advantage=0.8)
+    table.loc[: refreshed - 1, "hours"] += 5
+    result = send(folder, table, refresh=True, max_advantage=0.8)
+    assert any("refreshed people are not shown" in e for e in result.not_covered) == cautioned
+
+
 def test_a_refresh_that_gives_the_secret_away_is_neither_written_nor_recorded(folder):
     table, before = customers(N), (folder / "ledger/ledger.sqlite").read_bytes()
     table.loc[table.sex == "F", "hours"] += 1

@@ -116,13 +116,10 @@ def audit_ledger(
                 gain = sample.gain_over_proved(each, proved, actual)
                 # The proof is about a person's first class, so a new one may show in their old row.
                 without_luck[each.name] = replace(gain, high=gain.high + _share(each, reclassed))
-    alone = _among_refreshed(task, attacked, beside, is_refreshed)
+    alone, cleared = _among_refreshed(task, attacked, beside, is_refreshed)
     findings, attacks = judge(
         task, rows.items, beside[sample.rows], linkage, False, alone, without_luck
     )
-    cleared = {
-        each.hidden for each in alone if each.gain.high <= (budget_for(each.hidden, budgets) or 0.0)
-    }
     uncleared = tuple(
         f"Taken by themselves, the refreshed people are not shown to be within the budget for "
         f"{each.name}. The verdict is an average over everyone, and they may lose more."
@@ -188,11 +185,14 @@ def _refresh_terms(
 
 def _among_refreshed(
     task: Task, attacked: Sequence[Attribute], moves: np.ndarray, is_refreshed: np.ndarray
-) -> list[Gain]:
-    """An average over everyone would hide what a few refreshed people lose."""
-    rows, labels, gains = np.flatnonzero(is_refreshed), task.labels, []
+) -> tuple[list[Gain], set[str]]:
+    """An average over everyone would hide what a few refreshed people lose.
+
+    Also names the attributes that held against attackers with enough people to learn from.
+    """
+    rows, labels, gains, cleared = np.flatnonzero(is_refreshed), task.labels, [], set()
     if not len(rows):
-        return []
+        return [], set()
     hide = [each.take(rows).with_missing_class() for each in attacked]
     groups = None if labels.groups is None else combinations(labels.groups[rows])
     newest = task.rows.features(task.rows.items[rows])
@@ -202,4 +202,9 @@ def _among_refreshed(
             known, read = newest[sample.rows], moves[rows][sample.rows]
             members = ("linear", "boosted trees")
             gains.append(sample.gain(scorable(each, sample), EARLIER_ROWS, known, read, members))
-    return gains
+            taught = sample.split.attack
+            people = None if sample.groups is None else sample.groups[taught]
+            enough = each.take(sample.rows[taught]).people(people).min() >= MIN_CLASS_ATTACK_ROWS
+            if enough and gains[-1].gain.high <= (budget_for(each.name, task.budgets) or 0.0):
+                cleared.add(each.name)
+    return gains, cleared
