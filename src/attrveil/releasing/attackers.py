@@ -55,6 +55,14 @@ class AttackedPeople:
     def parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.split.attack, self.split.validation, self.split.test
 
+    def fewest_to_learn_from(self, hidden: Attribute, among: np.ndarray | None = None) -> int:
+        """The attackers' training people in the rarest class. `among` marks the rows that count."""
+        train = self.split.attack
+        if among is not None:
+            train = train[among[self.rows[train]]]
+        groups = None if self.groups is None else self.groups[train]
+        return int(hidden.take(self.rows[train]).people(groups).min())
+
     def predict(
         self,
         values: np.ndarray,

@@ -165,14 +165,12 @@ def _refresh_terms(
     budgets: Mapping[str, float],
 ) -> Terms:
     """Only refreshed people can teach an attacker, so they must be many, or too few to matter."""
-    taught = sample.rows[sample.split.attack]
-    taught, doubts, matters = taught[is_refreshed[taught]], [], False
-    people = None if sample.groups is None else sample.groups[sample.rows.searchsorted(taught)]
+    doubts, matters = [], False
     for each in hide:
         share = _share(each, is_refreshed, weights)
         if share <= (budget_for(each.name, budgets) or 0.0):
             continue
-        matters, fewest = True, each.take(taught).people(people).min()
+        matters, fewest = True, sample.fewest_to_learn_from(each, among=is_refreshed)
         if fewest < MIN_CLASS_ATTACK_ROWS:
             doubts.append(
                 f"The refreshed people are {share:.1%} of a class of {each.name}, which could "
@@ -201,10 +199,9 @@ def _among_refreshed(
             sample = sample_people([each], groups, task.sample.seed, task.sample.device)
             known, read = newest[sample.rows], moves[rows][sample.rows]
             members = ("linear", "boosted trees")
-            gains.append(sample.gain(scorable(each, sample), EARLIER_ROWS, known, read, members))
-            taught = sample.split.attack
-            people = None if sample.groups is None else sample.groups[taught]
-            enough = each.take(sample.rows[taught]).people(people).min() >= MIN_CLASS_ATTACK_ROWS
-            if enough and gains[-1].gain.high <= (budget_for(each.name, task.budgets) or 0.0):
+            found = sample.gain(scorable(each, sample), EARLIER_ROWS, known, read, members)
+            gains.append(found)
+            enough = sample.fewest_to_learn_from(each) >= MIN_CLASS_ATTACK_ROWS
+            if enough and found.gain.high <= (budget_for(each.name, task.budgets) or 0.0):
                 cleared.add(each.name)
     return gains, cleared
