@@ -28,10 +28,10 @@ def population(n, classes, seed, tie=1.0):
     return x.astype(np.float32), (x[:, 0] + 0.3 * rng.normal(size=n) > 0).astype(int), p
 
 
-@pytest.fixture(scope="module", params=[2, 3])
+@pytest.fixture(scope="module", params=[(2, 0.2), (2, 1.0), (3, 1.0)], ids=str)
 def calibrated(request):
     """From a seed and a tie of the test rows, to the true advantage of the chosen release."""
-    classes = request.param
+    classes, more = request.param
     x, y, p = population(FITTING, classes, seed=0)
     task = Task(x, (attribute("y", y),), (attribute("p", p),))
     family = CodeHider(device="cpu").prepare(task, (), QUICK)
@@ -39,10 +39,10 @@ def calibrated(request):
     def targets(labels):
         return [Target("p", "row", Secret.of(labels, classes), BUDGET)]
 
-    # Walks that are planned for few test rows are signed ones, where there are two classes.
-    sequences = FixedSequences.of(family, targets(p), more=0.2 if classes == 2 else 1.0)
-    for error in (0.05, 0.2):
-        assert any(each.pivot is not None for each in sequences.walks(error)) == (classes == 2)
+    sequences = FixedSequences.of(family, targets(p), more)
+    if (classes, more) != (2, 1.0):  # where either kind of walk may be chosen
+        for error in (0.05, 0.2):
+            assert any(each.pivot is not None for each in sequences.walks(error)) == (classes == 2)
 
     def run(seed, error, tie=1.0):
         test, _, labels = population(FITTING, classes, seed, tie)
