@@ -132,6 +132,20 @@ def test_the_known_value_that_reveals_most_is_found_among_many():
     assert worst.gain.low > 0.8
 
 
+def test_a_true_value_that_leaks_only_beside_another_column_is_found_too():
+    """Neither a linear attacker nor the real rows point to it, so no shortlist has it."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(1_500, 24))).add_prefix("c")
+    secret = np.arange(1_500) % 2
+    target = target_for(population_of(table.assign(p=secret), hide="p"))
+    released = target.rows.items.copy()
+    released[:, 17] = rng.integers(2, size=1_500)
+    released[:, 3] = target.rows.items[:, 17] ^ secret
+    worst = attack_further_values(replace(target, released=released), is_decisive=False)[0]
+    assert worst.knows == "c17"
+    assert worst.gain.low > 0.8
+
+
 def test_the_report_holds_no_row_no_key_and_no_markup_of_the_user_s(run):
     folder, _, result, _, _, keys = run
     page = (folder / "report.html").read_text(encoding="utf-8")

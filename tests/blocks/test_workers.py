@@ -1,53 +1,27 @@
 """Blocks on real Dask workers, which listen on 127.0.0.1 alone."""
 
 import os
-from contextlib import contextmanager, suppress
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from dask_cluster import after_the_first_step, cluster
 from release_steps import panel, payroll
 
 import attrveil
-from attrveil.core.runtime import listening
 
 distributed = pytest.importorskip("distributed")
 
 
-@contextmanager
-def cluster(**scheduler):
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False, **scheduler},
-        ) as local,
-        distributed.Client(local, set_as_default=False) as client,
-    ):
-        yield client
-        with suppress(TimeoutError):  # one may still be restarting
-            client.wait_for_workers(2, timeout=20)
-
-
-@contextmanager
 def killing_after_the_first_block(client):
-    killed = []
+    def kill_the_busiest_worker():
+        busy = max((work := client.processing()), key=lambda worker: len(work[worker]))
+        psutil.Process(client.run(os.getpid)[busy]).kill()
 
-    def advance(steps):
-        if not killed:
-            busy = max((work := client.processing()), key=lambda worker: len(work[worker]))
-            killed.append(client.run(os.getpid)[busy])
-            psutil.Process(killed[0]).kill()
-
-    @contextmanager
-    def listener(label, total):
-        yield advance if label.endswith("blocks") and total < 100 else lambda steps: None
-
-    with listening(listener):
-        yield killed
+    return after_the_first_step(
+        lambda label, total: label.endswith("blocks") and total < 100, kill_the_busiest_worker
+    )
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A whole database goes in, and the same schema comes out, with whole synthetic people."""
 
+import hashlib
 import itertools
 import json
 from collections import Counter
@@ -18,6 +19,7 @@ from attrveil.api.release.drawing import read_afresh
 from attrveil.releasing.assignment.permutation import assign
 from attrveil.releasing.assignment.rows import paired
 from attrveil.releasing.output.linked import released_people
+from attrveil.report.release_contents import contents
 
 SCHEMA = """
 CREATE TABLE shops (code VARCHAR(3) PRIMARY KEY);
@@ -116,6 +118,20 @@ def test_each_engine_gets_its_own_schema_back_with_every_constraint_met(
     assert not {person[1] for person in people} & {*frames["customers"].email}
     with closing(target.connect()) as connection, pytest.raises(Exception, match=r"(?i)constraint"):
         connection.execute("UPDATE lines SET returned = units + 1")
+
+
+def test_a_database_file_has_the_digest_that_sha256sum_prints(release, tmp_path):
+    (written,) = release[1].write(tmp_path / "out.sqlite").files
+    assert written.sha256 == hashlib.sha256((tmp_path / "out.sqlite").read_bytes()).hexdigest()
+    (written,) = release[1].write(tmp_path / "folder").files
+    assert written.is_of_tables
+
+
+def test_the_page_names_each_written_column_under_its_table(release):
+    absent, *tables = contents(release[1].to_dict())
+    assert "sex" in absent and "sex" not in "".join(tables)
+    for outline, sentence in zip(release[1].tables, tables, strict=True):
+        assert all(name in sentence for name in release[1].released[outline.name])
 
 
 def test_the_summary_of_a_yes_fits_one_screen(release):

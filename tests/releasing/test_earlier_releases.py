@@ -73,6 +73,7 @@ def test_a_ledger_s_own_records_do_not_count_and_a_record_is_private():
     assert not fingerprint(staff(0, True)).earlier("this ledger")
     assert fingerprint(staff(0, True)).earlier("another ledger")
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    path.write_text("{")
-    with pytest.raises(attrveil.InputError, match="damaged"):
-        fingerprint(staff(0, True)).earlier(None)
+    for unreadable in (path.read_text().replace('"format": 1', '"format": 2'), "{"):
+        path.write_text(unreadable)
+        with pytest.raises(attrveil.InputError, match="damaged or from a later"):
+            fingerprint(staff(0, True)).earlier(None)

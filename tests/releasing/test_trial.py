@@ -64,6 +64,8 @@ def test_copied_rows_raise_every_risk_and_fresh_ones_seldom_any():
         copied, unrelated = (
             measure_risks(file, members, control, np.arange(600), rng) for file in (members, fresh)
         )
+        (copied, own_copy), (unrelated, own_unrelated) = copied, unrelated
+        assert own_copy > 0.95 and own_unrelated < 0.03
         assert all(each.excess.low > 0.1 for each in copied)
         raised += [each.excess.low > 0 for each in unrelated]
     assert sum(raised) <= 2
@@ -86,7 +88,7 @@ def test_the_analysis_that_moved_is_named():
     moved = typed(table.assign(hours=table.hours + 4 * (table.site == "q")))[1]
     most = compare_analyses(columns, real, moved, people, [6]).moved_most[0]
     hours = table.hours[table.site == "q"]
-    assert most.what == "the mean of hours where site is q"
+    assert most.what == "the mean of 'hours' where site is q"
     assert (most.before, most.after) == pytest.approx((hours.mean(), hours.mean() + 4))
     assert most.moved == pytest.approx(4 / hours.sem(), rel=0.05)
 

@@ -1,7 +1,9 @@
 """A release's page follows its decision, and has one number for the attacker."""
 
 import pytest
+from release_steps import payroll
 
+import attrveil
 from attrveil.report.commands.release import decide
 from attrveil.report.page import render_page
 
@@ -51,3 +53,16 @@ def test_the_banner_follows_the_decision_alone(release):
         release["decision"] = {"send": send, "reasons": [{"code": "any", "text": "The cause."}]}
         page = render_page(release)
         assert ('class="banner certified"' in page, "The cause." in page) == (send, not send)
+
+
+def test_the_page_sorts_the_written_columns_into_synthetic_true_and_absent():
+    table = payroll(400).assign(ref=lambda rows: rows.index + 9_000, spare=1.5, desk="a")
+    options = {"carry": "desk", "drop": ["spare", "ref"], "ignore_verdict": True}
+    result = attrveil.release(table, hide="sex", keep="outcome", **options)
+    assert result.released_columns == tuple(result.released.columns)
+    held, absent = decide(result.to_dict()).contents
+    synthetic, true = held.split("True")
+    for name in table:
+        is_drawn = name in result.released and name != "desk"
+        found = (name in synthetic, name in true, name in absent)
+        assert found == (is_drawn, name == "desk", name not in result.released)

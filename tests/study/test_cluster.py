@@ -5,7 +5,6 @@ import re
 import shlex
 import socket
 import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +12,10 @@ import pandas as pd
 import psutil
 import pytest
 import torch
+from dask_cluster import after_the_first_step, cluster
 from PIL import Image
 
 from attrveil.core.errors import InputError
-from attrveil.core.runtime import listening
 from attrveil.study import executors
 from attrveil.study.runner import run_study
 
@@ -33,35 +32,12 @@ def forked_workers(forkserver):
 
 @pytest.fixture(scope="module")
 def client(forked_workers):
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False, "allowed_failures": 1},
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    with cluster(allowed_failures=1) as client:
         yield client
-        with suppress(TimeoutError):  # one may still be restarting, or may never
-            client.wait_for_workers(2, timeout=20)
 
 
-@contextmanager
 def after_the_first_job(action):
-    done = []
-
-    def advance(steps):
-        if not done:
-            done.append(action())
-
-    @contextmanager
-    def listener(label, total):
-        yield advance if label.startswith("Running") else lambda steps: None
-
-    with listening(listener):
-        yield done
+    return after_the_first_step(lambda label, total: label.startswith("Running"), action)
 
 
 def kill_a_worker(client):

@@ -17,6 +17,7 @@ Side = Literal["recipient", "attacker"]
 
 SECTIONS = {
     "assumptions": "What the answer assumes",
+    "contents": "What the release holds",
     "budget": "Your privacy budget",
     "attacker": "What an attacker gets",
     "recipient": "What the recipient gets",
@@ -148,6 +149,7 @@ class FirstScreen:
     next_steps: tuple[str, ...] = ()
     gauges: tuple[Gauge, ...] = ()
     assumptions: tuple[str, ...] = ()  # what the recipient is taken to know
+    contents: tuple[str, ...] = ()  # which columns go out; for the page only
     measures: tuple[Measure, ...] = ()
     measures_in_words: tuple[str, ...] = ()  # for the terminal, which has no room for tiles
     steps: tuple[Step, ...] = ()  # they follow the next steps

@@ -1,16 +1,17 @@
 """What an attacker gets from a release, in words and in one number."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from attrveil.report.decision import Detail, Gauge, Json, listed, quoted
+from attrveil.report.decision import Detail, Gauge, Json, counted, listed, quoted
+from attrveil.report.release_utility import unchanged_facts
 
 _CHANCE = 0.05  # a gain that chance gives more often, over all attacks of its kind, shows as none
 _NOTABLE_RISK = 0.01
 _SHOWN_COLUMNS = 4
-_COINCIDENCES = Detail(
-    "Such coincidences are usual where columns have few values, and need no action. The recipient "
-    "cannot tell which rows they are, and the test attacks included them. Some of those rows stand "
-    "for the very person whom they repeat."
+_COINCIDENCES = (
+    "In a table of other real people, {expected} would have one. The recipient cannot tell which "
+    "rows these are, and the test attacks included them."
 )
 _UNCHANGED = {
     "row_count_reveals_secret": "counts a person's rows",
@@ -121,7 +122,8 @@ def attacker_gauges(result: Json) -> list[Gauge]:
 
 
 def attacker_gets(result: Json) -> tuple[str, ...]:
-    found = [_largest_leak(result).sentence, _with_a_true_value(result)]
+    found = [_largest_leak(result).sentence, *_outside_the_proof(result)]
+    found += [_with_a_true_value(result), *_finding_own_row(result)]
     if not _may_learn_more(result):  # otherwise the first sentence has said it
         found += [
             Detail(
@@ -144,17 +146,39 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
             f"Being in your table raises a person's risk of {listed(raised)}. The answer is about "
             f"{listed(result['budgets'])} only, and does not cover that."
         )
-    pool = result["attacks"]["linkage"]
-    if copied := pool["copied_rows"]:
-        rows = f"{copied:,} of the {pool['unique_rows']:,} real rows that occur once"
-        rows += " in the sample" * bool(result["blocks"])
-        found.append(
-            f"Your pool holds exact copies of {rows}."
-            if pool["pool"] == "own"
-            else f"By coincidence, the release repeats {rows}."
+    return (*found, *_copies(result))
+
+
+def _outside_the_proof(result: Json) -> Iterator[str]:
+    if result["certificate"] and (facts := unchanged_facts(result["scope"])):
+        yield (
+            f"The file shows {listed(facts)}. The proof does not cover that, so it was tested, "
+            "and passed."
         )
-        found += [_COINCIDENCES] * (pool["pool"] != "own")
-    return tuple(found)
+
+
+def _finding_own_row(result: Json) -> Iterator[str]:
+    share = result["trial"] and result["trial"]["own_row_nearest"]
+    if share is not None and not result["recipient"]["identified"]:
+        yield Detail(
+            "Someone who knows a person's true values can pick the most similar row. In a test, "
+            f"that was the person's own row {share:.0%} of the time. The attacks above include "
+            "such searches."
+        )
+
+
+def _copies(result: Json) -> Iterator[str]:
+    pool = result["attacks"]["linkage"]
+    if not pool["copied_rows"]:
+        return
+    people = counted(pool["copied_rows"], "real person has", "real people have")
+    sampled = " In the sample," if result["blocks"] else ""
+    if pool["pool"] == "own":
+        yield f"{sampled} {people} an exact copy in your pool.".strip()
+        return
+    yield f"{sampled} {people} an identical row in the release, by coincidence.".strip()
+    expected = pool["coincidences"]
+    yield Detail(_COINCIDENCES.format(expected=f"about {expected:,}" if expected else "hardly any"))
 
 
 def _may_learn_more(result: Json) -> bool:
@@ -169,11 +193,11 @@ def _with_a_true_value(result: Json) -> str:
         return "No single true value of a person was found to add more than the budget."
     if not undoing:
         return (
-            "Even with the keys, no single true value of a person was found to add more than the "
-            "budget. Several together might."
+            "A test attack with the keys and one true value of each person found no leak beyond "
+            "the budget. Several true values together might leak."
         )
     names = quoted(undoing, "or")
     if len(undoing) > _SHOWN_COLUMNS:  # the tables of attacks have them all
         names = f"'{undoing[0]}' or one of {len(undoing) - 1} other columns"
-    when = "For this recipient" if is_identified else "If the keys leaked"
-    return f"{when}, a person's true {names} would reveal {hidden} beyond the budget."
+    who = "This recipient could" if is_identified else "Someone with the keys could"
+    return f"{who} infer {hidden} by comparing a person's row with their true {names}."

@@ -54,8 +54,8 @@ def not_covered(
             )
         if hidden.least_shown_gain > 2 * budgets[hidden.name]:
             yield (
-                "With so few people, an attacker who searches the file for someone could gain "
-                f"{min(hidden.least_shown_gain, 1):.2f} on {hidden.name} unnoticed by the test."
+                f"With so few people, the test attacks could have missed an advantage of up to "
+                f"{min(hidden.least_shown_gain, 1):.2f} on {hidden.name}."
             )
         if len(classes := hidden.classes) > 2:
             yield (
@@ -111,11 +111,10 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
             "say little about the real person. Consider leaving it out with --drop."
         )
     if scope.thin_rows:
-        alike = f" and are alike in {given(jsonable(scope))}" if scope.strata > 1 else ""
         yield (
-            f"{counted(scope.thin_rows, 'row')} may be matched poorly, because "
-            f"fewer than {POORLY_MATCHED} people share their hidden class{alike}. They are "
-            "protected like the rest."
+            f"{counted(scope.thin_rows, 'row')} had fewer than {POORLY_MATCHED} synthetic rows to "
+            "be matched with, so results that you join back are less accurate for those people. "
+            "They are protected like the rest."
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from attrveil.report.decision import Detail, Json, Measure, counted, listed, quantity
+from attrveil.report.decision import Detail, Json, Measure, counted, listed, quantity, quoted
 
 _WIDE_MARGIN = 0.1
 _USES = {
@@ -38,6 +38,8 @@ def utility_measures(result: Json) -> Iterator[Measure]:
                     f"A model that learns from the release keeps this share of its power to "
                     f"predict {kept['name']} {when}. 100% is best"
                 )
+                if (margin := _margin(kept)) > _WIDE_MARGIN and use == "joined_back":
+                    meaning += f". With so few people, it may be off by {100 * margin:.0f} points"
                 yield Measure("recipient", label, _share(kept[use]), meaning)
     if auc := _real_or_fake(result):
         meaning = (
@@ -144,10 +146,10 @@ def _about_people(result: Json) -> str:
 def _cost_of_undeclared(result: Json) -> Iterator[str]:
     if count := result["scope"]["undeclared"]:
         yield (
-            f"{count:,} people{_of_sample(result)} have no declared "
-            f"{' or '.join(result['budgets'])}. To protect them, they get random rows, so results "
-            "that you join back say nothing about them. The keys mark them as at_random. If a "
-            "blank is a real answer, write a word in its place."
+            f"{count:,} people{_of_sample(result)} gave no answer for "
+            f"{quoted(result['budgets'], 'or')}. They get random rows, which protects them but "
+            "makes their results useless. The keys mark them in the column at_random. If a blank "
+            "is a real answer in your data, replace it with a word."
         )
 
 
@@ -157,11 +159,10 @@ def _about_table(result: Json) -> Iterator[str]:
     for name in (kept["name"] for kept in result["utility"]):
         if changed.get(name):
             where = counted(changed[name], "row") + _of_sample(result)
-            yield f"To hide the secret, {where} got another '{name}' than the true one."
+            yield f"To hide the secret, '{name}' was changed in {where}."
             yield Detail(
-                "Where the two are correlated, those changes go one way for one hidden class, and "
-                "the other way for another. `--view beyond-target` sends the true values instead, "
-                "and then no longer hides what they reveal."
+                f"Those changes make '{name}' independent of the secret. To send the true "
+                "values, and whatever they reveal, pass `--view beyond-target`."
             )
         else:
             yield Detail(f"Every value of '{name}' is unchanged.")
@@ -179,7 +180,7 @@ def _about_table(result: Json) -> Iterator[str]:
         obeyed = sum(not rule["broken_rows"] for rule in rules)
         yield Detail(
             f"Every row{_of_sample(result)} obeys {obeyed} of the {counted(len(rules), 'rule')} "
-            "that were found in your data or declared by you. They are listed below."
+            "that were declared or found in your data. They are listed below."
         )
 
 

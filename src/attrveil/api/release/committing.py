@@ -54,6 +54,8 @@ def commit(
             replace(released, source=sources_of(job)),
         )
         result = result.warned(*released.database.notes)
+    else:
+        result = replace(result, released_columns=released.column_names)
     result = result.warned(*_warnings(reading, assessment, ledger))
     if large:
         result = _of_the_whole(result, job, large, assessment.device)

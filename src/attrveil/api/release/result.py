@@ -41,6 +41,7 @@ class WrittenFile:
     role: str  # release or keys
     name: str
     sha256: str
+    is_of_tables: bool = False  # as CSV, since a folder or a server has no one file
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ class ReleaseResult(Findings, Result):
     blocks: InBlocks | None = None
     budgets: dict[str, float]
     released_rows: int
+    released_columns: tuple[str, ...] = ()  # of a table; a database's are in `tables`
     dry_run: bool
     files: tuple[WrittenFile, ...] = ()
     run: Run
@@ -187,7 +189,8 @@ def write_files(
     database = result._rows().as_database()
     with database_draft(out, database, overwrite) as publish:
         name = out.name if isinstance(out, Path) else without_password(out)
-        written = WrittenFile("release", name, digest_of_tables(database))
+        digest = file_sha256(publish.file) if publish.file else digest_of_tables(database)
+        written = WrittenFile("release", name, digest, is_of_tables=not publish.file)
         result = replace(result.warned(*publish.notes), files=(written,))
         result = _write_files(result, None, keys, report, overwrite, before_they_appear)
         publish()

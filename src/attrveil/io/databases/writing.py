@@ -33,12 +33,15 @@ from attrveil.io.sink import write_rows
 Place = str | os.PathLike[str]
 Tables = Mapping[str, DatabaseTable]
 
+_Draft = tuple[list[str], Path | None]  # as in `Publish`
+
 
 @dataclass(frozen=True)
 class Publish:
     """Call it to make the draft appear. It returns `notes`, which can be read before that too."""
 
     notes: list[str]  # the ways in which the written schema differs from the source's
+    file: Path | None  # the finished draft, if the database is one file
     commit: Callable[[], None]
 
     def __call__(self) -> list[str]:
@@ -105,8 +108,8 @@ def database_draft(target: Place, database: Database, overwrite: bool = False) -
     check_target(target, tables, overwrite)
     refuse([f"Nothing was written, because {fault}" for fault in broken_constraints(tables)])
     with suppress(_UnpublishedError), ExitStack() as draft:
-        notes = draft.enter_context(_draft(target, tables, overwrite))
-        yield Publish(notes, draft.close)
+        notes, file = draft.enter_context(_draft(target, tables, overwrite))
+        yield Publish(notes, file, draft.close)
         raise _UnpublishedError  # which finds nothing to unwind after `close`
 
 
@@ -122,7 +125,7 @@ def _with_written_links(database: Database, name: str) -> DatabaseTable:
     return replace(table, name=name, links=links)
 
 
-def _draft(target: Place, tables: Tables, overwrite: bool) -> AbstractContextManager[list[str]]:
+def _draft(target: Place, tables: Tables, overwrite: bool) -> AbstractContextManager[_Draft]:
     if (location := target_location(target)) is None:
         return _folder_draft(Path(target), tables, overwrite)
     if location.path is None:
@@ -131,30 +134,30 @@ def _draft(target: Place, tables: Tables, overwrite: bool) -> AbstractContextMan
 
 
 @contextmanager
-def _server_draft(location: Location, tables: Tables, overwrite: bool) -> Iterator[list[str]]:
+def _server_draft(location: Location, tables: Tables, overwrite: bool) -> Iterator[_Draft]:
     with location.driver.transaction(location, tables, overwrite) as target:
-        yield create_tables(target, tables)
+        yield create_tables(target, tables), None
 
 
 @contextmanager
 def _file_draft(
     location: Location, path: Path, tables: Tables, overwrite: bool
-) -> Iterator[list[str]]:
+) -> Iterator[_Draft]:
     with atomic_file(path, overwrite) as draft:
         with location.driver.new_file(draft) as target:
             notes = create_tables(target, tables)
-        yield notes
+        yield notes, draft
         _check_replaceable(path, tables)
 
 
 @contextmanager
-def _folder_draft(folder: Path, tables: Tables, overwrite: bool) -> Iterator[list[str]]:
+def _folder_draft(folder: Path, tables: Tables, overwrite: bool) -> Iterator[_Draft]:
     notes: list[str] = []
     with atomic_folder(folder, overwrite) as draft:
         for table in tables.values():
             rows = as_frame({name: typed_cells(table, name) for name in table.rows.columns})
             write_rows(draft / _file_name(table), [rows], notes=notes)
-        yield notes
+        yield notes, None
 
 
 def _file_name(table: DatabaseTable) -> str:

@@ -9,7 +9,7 @@ be read in that gap too, and no other key has the same ones.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -35,7 +35,8 @@ from attrveil.releasing.population.histories import person_means
 from attrveil.releasing.population.pool import Pool
 from attrveil.releasing.population.population import Population
 
-_SUSPECTS, _THOROUGH_SUSPECTS = 2, 30  # columns that are attacked in full, beside the kept ones
+# Columns that are attacked in full, beside the kept ones.
+_FIRST_SUSPECTS, _SUSPECTS, _THOROUGH_SUSPECTS = 2, 3, 30
 _SHORTLISTED = 3  # columns, by each of two measures, where the attack decides nothing
 _SHORTLIST_ROWS = 2_500
 _ATTACKED_ROWS = 15_000
@@ -47,30 +48,42 @@ def attack_further_values(
 ) -> list[Gain]:
     """The largest gain first. Every column is screened, and the suspects are attacked in full.
 
-    There are more suspects if the attack `is_decisive` for the answer. `unlabelled` is the same
+    There are more suspects if the attack `is_decisive` for the answer. If it is not, one clear
+    leak is all that the report needs, so a shortlist is tried first. `unlabelled` is the same
     pool under another key, matched as if every kept label had been sent blank.
     """
     kept = [attribute.name for attribute in target.keep]
     view, gains = _View.of(target, with_kept=True), list[Gain | None]()
     withheld = _View.of(unlabelled, with_kept=False) if unlabelled else None
     hide = with_combination(target.labels.hide, target.sample)
+    others = [column for column in target.learnable if column.name not in kept]
     with progress("Comparing true values with the release", len(hide)) as advance:
         for hidden in hide:
-            others = [column for column in target.learnable if column.name not in kept]
-            if not is_decisive:
-                others = view.shortlist(hidden, others)
-            most = _THOROUGH_SUSPECTS if is_decisive else _SUSPECTS
-            others = _most_suspect(others, partial(view.screen, hidden), most)
-            attacks = [partial(view.attack, hidden, column) for column in others]
+            screen = partial(view.screen, hidden)
+            suspects = (
+                _most_suspect(others, screen, _THOROUGH_SUSPECTS)
+                if is_decisive
+                else _most_suspect(view.shortlist(hidden, others), screen, _FIRST_SUSPECTS)
+            )
+            attacks = [partial(view.attack, hidden, column) for column in suspects]
             for seen in filter(None, (view, withheld)):
                 labels = (column for column in seen.target.learnable if column.name in kept)
                 attacks += [partial(seen.attack, hidden, column) for column in labels]
             gains += in_threads(operator.call, attacks)
+            if not (is_decisive or _has_clear_leak(gains, target.budgets)):
+                tried = {column.name for column in suspects}
+                untried = [column for column in others if column.name not in tried]
+                suspects = _most_suspect(untried, screen, _SUSPECTS)
+                gains += in_threads(partial(view.attack, hidden), suspects)
             advance(1)
     by_column: dict[tuple[str, str], Gain] = {}
     for attack in sorted(filter(None, gains), key=lambda attack: -attack.gain.value):
         by_column.setdefault((attack.hidden, attack.knows), attack)
     return list(by_column.values())
+
+
+def _has_clear_leak(gains: list[Gain | None], budgets: Mapping[str, float]) -> bool:
+    return any(attack.gain.low > max(budgets.values()) for attack in filter(None, gains))
 
 
 def _most_suspect(

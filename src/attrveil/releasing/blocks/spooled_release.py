@@ -58,6 +58,10 @@ class SpooledRelease:
         self._key_schema = _common(sorted(keys, key=len, reverse=True))
 
     @property
+    def column_names(self) -> tuple[str, ...]:
+        return tuple(self._typed_schema.names)
+
+    @property
     def source(self) -> Any:
         return self._origin.data
 

@@ -55,6 +55,8 @@ class Fingerprint:
         for path in sorted(state_folder("releases", create=False).glob("*.json")):  # oldest first
             try:
                 record = json.loads(path.read_bytes())
+                if record["format"] != RECORD_FORMAT:
+                    raise ValueError(f"format {record['format']}")
                 is_own = ledger is not None and record["ledger"] == ledger
                 if not is_own and any(self._recurs(**sample) for sample in record["samples"]):
                     found.append(EarlierRelease(path, record["date"]))

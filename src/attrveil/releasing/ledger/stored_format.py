@@ -82,7 +82,7 @@ _KEYS = {
     "Analysis": "what before after moved",
     "KeptUtility": "name raw_auc within_release joined_back on_raw_rows raw_r2",
     "Use": "auc utility r2",
-    "Trial": "people left_out real_or_fake risks",
+    "Trial": "people left_out real_or_fake risks own_row_nearest",
     "Risk": "name in_pool left_out excess",
     "Exposure": "hidden knows share",
 }

@@ -123,7 +123,7 @@ def _mean(of: _Variable, group: _Variable, by_person: sparse.csr_array) -> Analy
     error = _error(np.where(inside[0], of.values[0] - before, 0) / inside[0].sum(), by_person)
     # A group in which hardly anyone differs is not known any more surely than by one such person.
     error = np.hypot(error, np.nanstd(of.values[0]) / np.sqrt(inside[0].sum()) / 4)
-    what = f"the share for whom {of.name}" if of.is_word else f"the mean of {of.name}"
+    what = f"the share for whom {of.name}" if of.is_word else f"the mean of '{of.name}'"
     return Analysis(f"{what} where {group.name}", before, after, float(abs(after - before) / error))
 
 
@@ -135,7 +135,7 @@ def _correlation(a: _Variable, b: _Variable, by_person: sparse.csr_array) -> Ana
     before, after = (x * y).sum(1) / inside.sum(1)
     influence = (x[0] * y[0] - before * (x[0] ** 2 + y[0] ** 2) / 2) / inside[0].sum()
     moved = abs(after - before) / max(float(_error(influence, by_person)), 1e-3)
-    return Analysis(f"the correlation of {b.name} and {a.name}", before, after, float(moved))
+    return Analysis(f"the correlation of '{b.name}' and '{a.name}'", before, after, float(moved))
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

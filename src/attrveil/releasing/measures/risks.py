@@ -33,8 +33,12 @@ class Risk:
 
 def measure_risks(
     file: Table, members: Table, control: Table, people: np.ndarray, rng: np.random.Generator
-) -> tuple[Risk, ...]:
-    """`people` are those of the members' rows, and then of the control's."""
+) -> tuple[tuple[Risk, ...], float]:
+    """The risks, and the share of the members whose most similar row is their own.
+
+    Row i of `file` stands for row i of `members`. `people` are those of the members' rows, and then
+    of the control's.
+    """
     real, n_members = members.followed_by(control), len(members)
     used = rng.permutation(real.words.shape[1])[:_MOST_COLUMNS]
     both = real.followed_by(file)
@@ -45,16 +49,19 @@ def measure_risks(
     true_rows, file_rows = points[: len(real)], points[len(real) :]
     sides = [rng.permutation(side) for side in np.split(np.arange(len(real)), [n_members])]
     targets = np.concatenate([side[:_TARGETS] for side in sides])
-    linked, inferred = _linked_and_inferred(true_rows[targets], rng.permutation(file_rows))
+    order = rng.permutation(len(file_rows))  # so that no tie goes to a person's own row
+    linked, inferred, nearest = _looked_up(true_rows[targets], file_rows[order])
+    is_own = (people[order[nearest]] == people[targets])[targets < n_members]
     attacks = {
         "singling out": (np.arange(len(real)), _singled_out(true_rows, people, file_rows, rng)),
         "linkability": (targets, linked),
         "inference": (targets, inferred),
     }
-    return tuple(
+    risks = tuple(
         _risk(name, successes, rows < n_members, people[rows])
         for name, (rows, successes) in attacks.items()
     )
+    return risks, float(is_own.mean())
 
 
 def _risk(name: str, successes: np.ndarray, is_member: np.ndarray, people: np.ndarray) -> Risk:
@@ -89,12 +96,13 @@ def _singled_out(
     return found[people]
 
 
-def _linked_and_inferred(targets: np.ndarray, file: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whether two halves of a person's row lead to one row of the file.
+def _looked_up(targets: np.ndarray, file: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What each person's row leads to in the file.
 
-    And the share of their columns that the row nearest in all the others gives away.
+    First comes whether its two halves lead to one row. Then comes the share of its columns that the
+    row nearest in all the others gives away. Last comes the nearest row.
     """
-    linked, inferred, lines = [], [], file.T.copy()
+    linked, inferred, nearest, lines = [], [], [], file.T.copy()
     reach = min(_NEIGHBOURS, len(file) - 1)
     for chunk in np.array_split(targets, 1 + len(targets) // _CHUNK_ROWS):
         gaps = chunk.T[:, :, None] - lines[:, None, :]
@@ -105,4 +113,5 @@ def _linked_and_inferred(targets: np.ndarray, file: np.ndarray) -> tuple[np.ndar
         total, rows = halves[0] + halves[1], np.arange(len(chunk))
         misses = [gap[rows, (total - gap).argmin(1)] for gap in gaps]
         inferred.append(np.mean(np.array(misses) <= _CLOSE_RANK, axis=0))
-    return np.concatenate(linked), np.concatenate(inferred)
+        nearest.append(total.argmin(1))
+    return np.concatenate(linked), np.concatenate(inferred), np.concatenate(nearest)

@@ -60,6 +60,7 @@ class Trial:
     left_out: int  # the control; none with a pool of the user's, which may have seen everyone
     real_or_fake: Estimate | None  # the AUC of telling released rows from real ones
     risks: tuple[Risk, ...]
+    own_row_nearest: float | None = None  # the share of people whose most similar row is theirs
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +132,9 @@ def _risks(
     if trial.population.own_pool is not None or real.words.shape[1] - len(kept) < 2:
         return Trial(n_people, 0, told_apart, ())
     real, released = real.without(kept), released.without(kept)  # a third of those are blank
-    risks = measure_risks(released, real.take(slice(control[0])), real.take(control), people, rng)
-    return Trial(n_people, len(np.unique(people[control])), told_apart, risks)
+    members = real.take(slice(control[0]))
+    risks, own_row_nearest = measure_risks(released, members, real.take(control), people, rng)
+    return Trial(n_people, len(np.unique(people[control])), told_apart, risks, own_row_nearest)
 
 
 def _kept_utility(trial: _TrialRows, kept: Attribute, target: AttackTarget) -> KeptUtility:

@@ -71,6 +71,10 @@ class Released:
         return len(self.typed if self.vectors is None else self.vectors)
 
     @property
+    def column_names(self) -> tuple[str, ...]:
+        return tuple(map(str, self.with_tickets().columns)) if self.vectors is None else ()
+
+    @property
     def source(self) -> Any:
         return self.origin.data
 

@@ -41,6 +41,7 @@ class TableOutline:
     real_rows: int
     released_rows: int
     withheld: tuple[str, ...]  # columns that hold only stand-ins
+    column_names: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +91,7 @@ def released_people(population: Population, pool: Pool, key: Key) -> Released | 
 
 
 def digest_of_tables(database: Database) -> str:
-    """A database has no one file, so this is of its tables as CSV, in the order of their names."""
+    """For a database that is not one file: of its tables as CSV, in the order of their names."""
     digest = hashlib.sha256()
     for name in sorted(database.tables):
         rows = database.tables[name].rows
@@ -170,6 +171,7 @@ class _Tables:
             len(real.rows),
             len(own),
             self.withheld.get(name, ()),
+            tuple(own.columns),
         )
 
     def add(self, name: str, values: Table, rows: ChildRows | None) -> None:

@@ -13,12 +13,12 @@ from attrveil.report.decision import (
 )
 from attrveil.report.plot import Plot, series
 from attrveil.report.release_attacks import attack_rows, attacker_gauges, attacker_gets
+from attrveil.report.release_contents import contents
 from attrveil.report.release_limits import STANDING_LIMITS
 from attrveil.report.release_utility import (
     given,
     known_values,
     recipient_gets,
-    unchanged_facts,
     utility_in_words,
     utility_measures,
 )
@@ -27,20 +27,22 @@ from attrveil.report.ways_forward import way_in_words
 
 __all__ = ["attack_rows", "decide", "draw_schema", "given", "next_steps", "plots", "quantity"]
 
-_MOST_WORDS = 700
+_MOST_WORDS = 695
 _KEYS = Detail("The keys are your private list of which released row stands for which person.")
 _AGAIN = Detail(
     "You may release the same people again, for example each month. Do not do so after every small "
     "change, or in order to choose among the results."
 )
+_REPLACED = Detail(
+    "A command with --overwrite replaces this report, so copy it if you need a record."
+)
 _UNCHECKED = Detail(
-    "attrveil cannot check this assumption. It is false if they get the keys, or if anything else "
-    "ties rows to people. Knowing your people's true values does not make it false: looking for "
-    "similar rows is one of the attacks that were tested."
+    "attrveil cannot check this assumption. It is false if the recipient gets the keys, or any "
+    "other list of whose row is whose. It is still true if they only know things about your people."
 )
 _ONLY_TESTED = Detail(
-    "The verdict is certified. The rows went to the hidden classes at random, so this one file can "
-    "still show a small advantage by chance. Attacks with a person's true values were only tested."
+    "The proof does not cover an attacker who also knows a person's true values. Such attacks were "
+    "tested, and are reported below."
 )
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
@@ -65,6 +67,7 @@ def decide(result: Json) -> FirstScreen:
         tone=result["verdict"] if send or result["verdict"] == "inconclusive" else "exceeded",
         headline=_headline(result),
         reasons=tuple(_what_a_yes_means(result) if send else reasons),
+        contents=contents(result),
         budget=_budget(result),
         recipient=of_the_file(recipient_gets(result)),
         attacker=of_the_file(attacker_gets(result)),
@@ -84,9 +87,14 @@ def next_steps(result: Json) -> tuple[str, ...]:
         if result["run"]["arguments"].get("ignore_verdict") and not result["dry_run"]:
             return ("You got the rows only because of --ignore-verdict. Do not send them.",)
         ways = "Run the command below that fits your case. It will be judged afresh."
+        if result["dry_run"]:
+            ways += " It is a trial run too, until you give it --out and --keys."
         if not result["ways_forward"]:
             ways = "Fix the cause above and run this again, or try `attrveil fit`."
-        return (f"No rows were written.{ledger} {ways}",)
+        return (
+            f"No rows were written.{ledger} {ways}",
+            *[_REPLACED] * bool(result["ways_forward"]),
+        )
     if result["dry_run"]:
         return (
             f"This was a trial run, so no rows were written.{ledger} To make the release, give "
@@ -169,8 +177,6 @@ def _what_a_yes_means(result: Json) -> list[str]:
         f"It is proved that a person's released {seen} nothing about {hidden}{beyond}. Nor does "
         f"a score computed from {'them' if 'rows' in seen else 'it'}, even through proxies."
     ]
-    if facts := unchanged_facts(scope):
-        sentences[0] += f" The file also shows {listed(facts)}, but a test found no leak in that."
     if result["scope"]["group"] and not result["scope"]["whole_people"]:
         sentences.append(
             "That holds for one row, and not for scores combined over a person's rows."
@@ -191,8 +197,7 @@ def _budget(result: Json) -> tuple[str, ...]:
         ]
     if result["certificate"]:
         error = max(attribute["sampling_error"] for attribute in hidden)
-        people = result["scope"]["people"]
-        sentence = f"With {people:,} people, blind guesses can score {error:.2f}, which is no leak."
+        sentence = f"Your own test of this file may show up to {error:.2f}, by luck alone."
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
         found.append(sentence if is_large and result["decision"]["send"] else Detail(sentence))
     return tuple(found)

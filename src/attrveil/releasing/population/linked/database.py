@@ -110,9 +110,9 @@ def _withheld_warnings(names: Sequence[str]) -> list[str]:
     if not names:
         return []
     return [
-        f"The release holds only stand-ins in {listed(names, len(names))}, because ids, people's "
-        "names and free text belong to one person. Any CHECK on them is left out. If a column "
-        "holds categories, name it in --categorical. To leave it out, name it in --drop."
+        f"The release has placeholders instead of {listed(names, len(names))}, because an id, a "
+        "name or free text can identify a person. If such a column holds categories, name it in "
+        "--categorical. To leave it out, name it in --drop."
     ]
 
 

@@ -88,7 +88,10 @@ def _candidates(child: ChildRows) -> Iterator[tuple[float, Summary]]:
         shaped = np.array(measures, dtype=int)[explained_variance(words + 1, ranks) > _BY_WORD]
         for turn, word in enumerate(common[:_MOST_WORDS].tolist()):
             where = f"{column.name} is {column.words[word] or 'blank'}"
-            yield 2 + turn / 4, Summary(f"share where {where}", child.name, "share", word=(j, word))
+            yield (
+                2 + turn / 4,
+                Summary(f"share of rows where {where}", child.name, "share", word=(j, word)),
+            )
             for k in (k for k in shaped.tolist() if k != j):
                 name = f"mean {types[k].name} where {where}"
                 yield 2 + turn / 8, Summary(name, child.name, "mean", k, (j, word), types[k].kind)

@@ -1,0 +1,53 @@
+"""Which columns a release holds, in words."""
+
+from collections.abc import Iterable, Iterator
+
+from attrveil.report.decision import Json, listed
+
+_NAMED = 20  # columns in one sentence
+
+
+def contents(result: Json) -> tuple[str, ...]:
+    return tuple(_of_database(result) if result["tables"] else _of_table(result))
+
+
+def _of_table(result: Json) -> Iterator[str]:
+    roles = {column["name"]: column["role"] for column in result["run"]["columns"]}
+    scope, released = result["scope"], result["released_columns"]
+    true = [name for name in released if roles.get(name) == "carried" or name in _true(scope)]
+    ids = {scope["group"], result["run"]["arguments"].get("key_column")}.difference(true)
+    kinds = {
+        "Synthetic values": [name for name in released if name not in (*true, *ids)],
+        "True values": true,
+        "Random ids": [name for name in released if name in ids],
+    }
+    held = [f"{kind}: {_some(names)}." for kind, names in kinds.items() if names]
+    yield " ".join(held) or "Synthetic vectors, and no other column."
+    absent = [] if result["vectors"] else [name for name in roles if name not in released]
+    yield f"Left out: {_some([*result['budgets'], *absent])}."
+
+
+def _true(scope: Json) -> list[str]:
+    return [name for name in scope["known"] if name not in scope["binned_known"]]
+
+
+def _of_database(result: Json) -> Iterator[str]:
+    known = _true(result["scope"])
+    true = f" True values: {_some(known)}." if known else ""
+    dropped = result["run"]["arguments"].get("drop") or []
+    absent = [*result["budgets"], *([dropped] if isinstance(dropped, str) else dropped)]
+    yield f"Left out: {_some(absent)}. People and their rows have new ids.{true}"
+    for table in result["tables"]:
+        names = [name for name in table["column_names"] if name not in table["withheld"]]
+        kind = "is copied unchanged" if table["role"] == "public" else "is synthetic"
+        sentence = f"The table {table['name']} {kind}, with {_some(names)}."
+        if table["withheld"]:
+            sentence += f" It has only placeholders for {_some(table['withheld'])}."
+        yield sentence
+
+
+def _some(names: Iterable[str]) -> str:
+    names = list(dict.fromkeys(names))
+    if len(names) > _NAMED + 1:
+        names[_NAMED:] = [f"{len(names) - _NAMED} other columns"]
+    return listed(names)
