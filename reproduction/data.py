@@ -38,7 +38,7 @@ class Data:
     def fr(self, keep, hide):
         kept, hidden = (self.labels[each].take(self.train) for each in (keep, hide))
         groups = self.people[self.train]
-        return feature_reliability(self.latent, kept, hidden, groups=groups, seed=0).fr
+        return feature_reliability(self.latent, kept, hidden, groups=groups).fr
 
     def without_test_rows(self):
         """The training people, divided afresh, to make choices on."""
