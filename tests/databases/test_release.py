@@ -84,6 +84,13 @@ def declared(frames):
     }
 
 
+def drawn(tables):
+    population = read_afresh(job_of(None, tables=tables, people="members")).population
+    pool = pool_for(population)
+    key = assign(paired(population, pool), np.random.default_rng(0).permutation)
+    return released_people(population, pool, key).rows
+
+
 def filled(place, frames):
     def inserted(name, rows):
         values = ", ".join(
@@ -366,3 +373,42 @@ def test_an_end_date_follows_its_start_although_both_rise_from_row_to_row():
     rows = attrveil.release(tables=tables, people="people", hide="sex").released["loans"]
     nights = (pd.to_datetime(rows.left) - pd.to_datetime(rows.came)).dt.days
     assert nights.mean() == pytest.approx(2.2, abs=0.15) and nights.between(1, 9).all()
+
+
+def test_a_column_that_its_rows_repeat_keeps_its_ties_to_the_parent_s_other_columns():
+    rng, n = np.random.default_rng(0), 900
+    members = pd.DataFrame({"id": range(n), "sex": rng.choice(["F", "M"], n)})
+    members["age"] = (18 + rng.gamma(2, 9, n)).round(1)
+    is_student = (members.age < 25) & (rng.random(n) < 0.7)
+    members["plan"] = np.where(is_student, "student", rng.choice(["basic", "plus", "top"], n))
+    bills = pd.DataFrame({"member": np.repeat(members.id, 5)})
+    bills["plan"] = members.plan[bills.member].to_numpy()
+    bills["fee"] = bills.plan.map({"student": 9, "basic": 20, "plus": 30, "top": 50})
+    bills["how"] = rng.choice(["card", "debit", "cash", "voucher"], len(bills))
+    tables = {
+        "members": {"data": members, "key": "id"},
+        "bills": {"data": bills.reset_index(drop=True), "references": {"member": "members"}},
+    }
+    assert drawn(tables)["members"].query("plan == 'student'").age.max() < 27
+
+
+def test_renewals_stop_at_the_end_of_the_data():
+    rng, end = np.random.default_rng(0), pd.Timestamp("2025-12-31")
+    members = pd.DataFrame({"id": range(600), "sex": rng.choice(["F", "M"], 600)})
+    members["age"] = rng.integers(18, 80, 600)
+    terms = [
+        (member, starts, months)
+        for member, months in enumerate(rng.choice([3, 12], 600).tolist())
+        for first in [end - pd.Timedelta(days=rng.integers(1_500))]
+        for turn in range(rng.integers(1, 6))
+        if (starts := first.replace(day=min(first.day, 28)) + pd.DateOffset(months=months * turn))
+        <= end
+    ]
+    terms = pd.DataFrame(terms, columns=["member", "starts", "months"])
+    tables = {
+        "members": {"data": members, "key": "id"},
+        "terms": {"data": terms, "references": {"member": "members"}},
+    }
+    rows = drawn(tables)["terms"]
+    assert rows.starts.max() <= end
+    assert len(rows) == pytest.approx(len(terms), rel=0.08)

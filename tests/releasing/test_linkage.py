@@ -67,9 +67,9 @@ def test_the_search_sees_through_a_pool_that_copies_some_people():
     synthetic = target.rows.items.copy()
     synthetic[300:, 0] = rng.permutation(synthetic[300:, 0])
     found, caught = searches(target, synthetic)
-    assert found[0].knows == "all but c0"
+    assert found[0].knows == "every column but 'c0'"
     assert found[0].gain.low > 0.2
-    assert "all but c0" in caught
+    assert "every column but 'c0'" in caught
 
 
 def test_a_secret_in_an_interaction_is_read():

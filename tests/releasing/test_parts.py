@@ -127,6 +127,57 @@ def test_people_clock_in_and_out_on_working_days_in_office_hours():
     assert hours.between(-2, 2).mean() > 0.99
 
 
+def test_people_keep_their_own_hour_from_their_first_visit_on():
+    rng = np.random.default_rng(0)
+    table = business.people(rng, 500).loc[lambda rows: rows.index.repeat(8)]
+    table["person"] = table.index
+    hours = rng.choice([7, 12, 18], 500)[table.person] + rng.normal(0, 0.7, len(table))
+    days = pd.Series(rng.integers(1, 9, len(table))).groupby(table.person.to_numpy()).cumsum()
+    table["came"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(24 * days + hours, "h").to_numpy()
+    table = table.assign(came=table.came.dt.round("s")).reset_index(drop=True)
+    rows = released_by(table, **WHOLE).rows
+    own = rows.came.dt.hour
+    assert own.corr(own.groupby(rows.person).shift()) > 0.9
+    assert np.mean(own < 9) == pytest.approx(np.mean(table.came.dt.hour < 9), abs=0.07)
+    assert own.min() >= table.came.dt.hour.min()
+
+
+@pytest.mark.parametrize("late_share", [0.03, 0.5])
+def test_a_ride_that_runs_over_midnight_lasts_as_long_as_the_others(late_share):
+    rng, n = np.random.default_rng(0), 2_000
+    hours = np.where(rng.random(n) < late_share, rng.uniform(23.5, 24, n), rng.uniform(7, 22, n))
+    starts = pd.Timestamp("2025-01-01") + pd.to_timedelta(
+        24 * rng.integers(300, size=n) + hours, "h"
+    )
+    ends = starts + pd.to_timedelta(rng.gamma(4, 4, n), "min")
+    table = business.people(rng, n).assign(starts=starts.round("s"), ends=ends.round("s"))
+    rows = released_by(table, repeats="people").rows
+    minutes = (rows.ends - rows.starts).dt.total_seconds() / 60
+    assert minutes.between(0, 90).all()
+    assert minutes.mean() == pytest.approx(16, abs=1)
+
+
+def test_a_reply_on_the_same_afternoon_stays_so_although_later_ones_come_in_the_morning():
+    rng, n = np.random.default_rng(0), 1_500
+    days = pd.Timestamp("2025-01-01") + business.days(rng.integers(300, size=n))
+    asked = days + pd.to_timedelta(rng.uniform(12, 16, n), "h")
+    later = days + pd.to_timedelta(24 * rng.integers(1, 4, n) + rng.uniform(8, 9, n), "h")
+    replied = later.where(
+        rng.random(n) < 0.3, asked + pd.to_timedelta(rng.uniform(5, 60, n), "min")
+    )
+    table = business.people(rng, n).assign(asked=asked.round("s"), replied=replied.round("s"))
+    rows = released_by(table, repeats="people").rows
+    assert np.mean(rows.asked.dt.date == rows.replied.dt.date) == pytest.approx(0.7, abs=0.05)
+
+
+def test_rows_stay_in_order_of_time_although_few_people_have_two():
+    rng = np.random.default_rng(0)
+    table = business.people(rng, 400).iloc[[*range(400), *range(14)]].reset_index(names="member")
+    table["opened"] = pd.Timestamp("2025-01-01") + business.days(rng.integers(300, size=len(table)))
+    rows = released_by(table, group="member").rows
+    assert not (rows.groupby("member").opened.diff().dt.days < 0).any()
+
+
 def test_everyone_rates_each_sample_once_and_keeps_a_level_of_their_own():
     table = business.tasting()
     rows = released_by(table, **WHOLE).rows

@@ -1,6 +1,7 @@
 """Rules between columns: those that are found, those that are declared, and their text."""
 
 import builtins
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from release_steps import (
 
 from attrveil import InputError
 from attrveil.releasing.population.columns import column_of_amounts
-from attrveil.releasing.rules.expressions import parse_rule
+from attrveil.releasing.rules.expressions import Expression, parse_rule
+from attrveil.releasing.rules.formulas import _slopes
 
 N = 600
 
@@ -180,3 +182,58 @@ def test_a_rule_means_what_it_says_as_parsed_printed_and_solved(text):
             solved is None
             or not rule.broken(np.array([amounts[0], solved(amounts), amounts[2]]), 1e-9).any()
         )
+
+
+def test_an_input_that_varies_only_in_outlying_rows_does_not_stop_the_search():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        x = np.vstack([rng.normal(size=300), np.full(300, rng.uniform(0.1, 9))])
+        y = 2 * x[0]
+        x[1, y.argmax()] += 1
+        assert _slopes(x, y) == pytest.approx([2, 0])
+
+
+@pytest.mark.parametrize("term", [12, "months"])
+@pytest.mark.parametrize("less", [0, 1])
+def test_a_term_of_whole_months_ends_on_the_right_day(term, less):
+    def ends(rows):
+        months = rows.get(term, [term] * len(rows))
+        terms = (pd.DateOffset(months=int(count)) for count in months)
+        later = pd.Series([start + own for start, own in zip(rows.starts, terms, strict=True)])
+        return later - pd.Timedelta(days=less)
+
+    rng, table = np.random.default_rng(0), payroll(N)[["sex", "age"]]
+    table = table.assign(starts=days(rng.integers(900, size=N)), months=rng.choice([1, 6, 24], N))
+    rows = released_by(table.assign(ends=ends(table))).rows
+    assert np.mean(rows.ends == ends(rows)) > 0.99
+
+
+def test_a_fixed_number_of_days_is_not_taken_for_a_year():
+    starts = days(np.random.default_rng(0).integers(900, size=N))
+    table = payroll(N)[["sex", "age"]].assign(starts=starts, ends=starts + pd.Timedelta(days=365))
+    rows = released_by(table).rows
+    assert ((rows.ends - rows.starts).dt.days == 365).all()
+
+
+@given(st.dates(date(1900, 1, 1), date(2100, 1, 1)), st.integers(-600, 600))
+def test_months_are_added_as_a_calendar_does(start, months):
+    def in_days(day):
+        return np.array([(day - pd.Timestamp(0)).days], dtype=float)
+
+    start = pd.Timestamp(start)
+    later = Expression("column", number=1, place=0).then("add_months", months)
+    assert later([in_days(start)]) == in_days(start + pd.DateOffset(months=months))
+
+
+def test_a_bill_falls_on_the_day_of_the_month_on_which_its_customer_joined():
+    rng, table = np.random.default_rng(0), payroll(N)[["sex", "age"]]
+    table["joined"] = days(rng.integers(700, size=N))
+    waits = (pd.DateOffset(months=int(count)) for count in rng.integers(1, 20, N))
+    table["billed"] = [start + wait for start, wait in zip(table.joined, waits, strict=True)]
+    rows = released_by(table).rows
+    assert np.mean(rows.billed.dt.day.clip(1, 28) == rows.joined.dt.day.clip(1, 28)) > 0.99
+    minutes = pd.to_timedelta(rng.integers(1, 600, N), "min")
+    assert not any("day(" in text for text in texts_of(table.assign(billed=table.joined + minutes)))
+    assert not any(
+        "day(" in text for text in texts_of(table.assign(billed=table.joined[::-1].values))
+    )

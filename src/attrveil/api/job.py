@@ -149,8 +149,8 @@ class Job:
         "ViewName",
         Option(
             "text",
-            "With beyond-target, the kept column is released unchanged, and what it reveals does "
-            "not count. The default is overall.",
+            "beyond-target sends the true --keep column, and leaves what that reveals out of the "
+            "budget. The default is overall.",
             Panel.RECIPIENT,
         ),
     ] = "overall"

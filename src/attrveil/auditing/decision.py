@@ -72,6 +72,7 @@ class Flaw:
     columns: tuple[str, ...]  # the one at fault, and any that it was compared with
     real: float
     synthetic: float
+    when: int | None = None  # the hour, weekday, day or month that the shares are of
 
 
 @dataclass(frozen=True, kw_only=True)

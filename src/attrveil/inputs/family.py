@@ -156,7 +156,7 @@ def _with_sound_links(
         if name in public and link.parent in personal:
             return "which holds people, and a public table is copied unchanged"
         if name in personal and link.parent == name:
-            return "which is itself, and that cycle ties rows to each other"
+            return "the same table. Such a cycle between its rows cannot be released"
         if name == people and link.parent in personal:
             return "which refers back to it, so they form a cycle"
         return None

@@ -27,7 +27,7 @@ SECTIONS = {
 SCALE = "where 0 is guessing and 1 is always right"  # of an advantage
 GAUGES_IN_VIEW = 2  # on each side
 MOST_WORDS = 400
-_GAUGE_LABELS = "0.0% unprotected budget"
+_GAUGE_LABELS = "0.0% without protection budget"
 _LEAST_WORDS = 120  # for the sentences, however many measures and long names there are
 _FRAME_WORDS = 105  # the headings, the stamp and the titles of what is folded
 
@@ -210,9 +210,9 @@ def first_screen(decision: FirstScreen, result: Json) -> dict[str, tuple[list[st
 
 
 def _counts_in_view(sections: Mapping[str, Sequence[str]], words_left: int) -> dict[str, int]:
-    """Each section gets a sentence, then the reasons get all of theirs, then all take turns."""
+    """Each section gets a sentence, and the reasons and the attacks all. Then all take turns."""
     counts = dict.fromkeys(sections, 0)
-    turns = [*sections, *["reasons"] * len(sections["reasons"])]
+    turns = [*sections, *(name for name in ("reasons", "attacker") for _ in sections[name])]
     turns += [name for name in ("warnings", *SECTIONS) if name in sections] * max(
         map(len, sections.values())
     )

@@ -1,5 +1,6 @@
 """A sentence for each coded reason of a decision."""
 
+import calendar
 from dataclasses import replace
 
 from attrveil.auditing.decision import Aspect, Bound, Code, Decision, Fault, Flaw, Measured, Reason
@@ -36,29 +37,28 @@ _FAULTS = {
 }
 
 _BOTH = "{real:.1%} of your rows, and {synthetic:.1%} of the synthetic ones"
+_LOWEST = "{synthetic:.1%} of the synthetic ones are as low as the lowest {real:.1%} of yours"
 _LOST_VALUE = "A value of {column} that many of your people have is in no synthetic row"
 _FLAWS = {
     Aspect.BLANKS: "{column} is blank in " + _BOTH,
     Aspect.WORDS: "One value of {column} is in " + _BOTH,
-    Aspect.AMOUNTS: "{column} runs too {side}. It is under a certain value in " + _BOTH,
+    Aspect.AMOUNTS: "The values of {column} are too {side}: " + _LOWEST,
     Aspect.RANGE: "{synthetic:.1%} of the synthetic values of {column} lie outside your table's",
     Aspect.TOTAL: "{column} averages {real:.4g} in your table, but {synthetic:.4g} in the "
     "synthetic one",
     Aspect.ROUNDNESS: "{column} is not a round number (at one step size) in " + _BOTH,
-    Aspect.WEEKDAYS: "{column} falls on one day of the week in " + _BOTH,
-    Aspect.DAYS_OF_MONTH: "{column} falls on one day of the month in " + _BOTH,
-    Aspect.MONTHS: "{column} falls in one month of the year in " + _BOTH,
-    Aspect.HOURS: "{column} falls in one hour of the day in " + _BOTH,
-    Aspect.GAPS: "The time from {other} to {column} runs too {side}. It is under a certain length "
-    "in " + _BOTH,
+    Aspect.WEEKDAYS: "{column} falls {when} in " + _BOTH,
+    Aspect.DAYS_OF_MONTH: "{column} falls {when} in " + _BOTH,
+    Aspect.MONTHS: "{column} falls {when} in " + _BOTH,
+    Aspect.HOURS: "{column} falls {when} in " + _BOTH,
+    Aspect.GAPS: "The times from {other} to {column} are too {length}: {synthetic:.1%} of the "
+    "synthetic ones are as short as the shortest {real:.1%} of yours",
     Aspect.COMBINATIONS: "{synthetic:.1%} of the synthetic rows combine {column} and {other} in a "
     "way that nobody in your table does",
     Aspect.CHANGES: "{column} differs from the person's previous row in " + _BOTH,
     Aspect.REPEATS: "{column} repeats an earlier value of the person's in " + _BOTH,
-    Aspect.STEPS: "The rise in {column} from a person's previous row runs too {side}. It is under "
-    "a certain size in " + _BOTH,
-    Aspect.OWN_LEVELS: "People's means of {column} run too {side}. They are under a certain value "
-    "for {real:.1%} of your people, and {synthetic:.1%} of the synthetic ones",
+    Aspect.STEPS: "The rises in {column} from a person's previous row are too {side}: " + _LOWEST,
+    Aspect.OWN_LEVELS: "People's means of {column} are too {side}: " + _LOWEST,
     Aspect.LAST_ROWS: "Some values of {column} belong only in a person's last row, or only before "
     "it, and {synthetic:.1%} of the synthetic rows break that",
     Aspect.RUNNING_TOTAL: "{column} changes by exactly {other} from one row to the next in "
@@ -98,12 +98,24 @@ def _sentence(reason: Reason) -> str:
 def _flaw(flaw: Flaw) -> str:
     column, other = (f"'{name}'" for name in (flaw.columns[0], flaw.columns[-1]))
     figures = {"real": flaw.real, "synthetic": flaw.synthetic}
-    side = "high" if flaw.real > flaw.synthetic else "low"
+    side, length = ("high", "long") if flaw.real > flaw.synthetic else ("low", "short")
     is_lost = flaw.aspect is Aspect.WORDS and not flaw.synthetic
     found = (_LOST_VALUE if is_lost else _FLAWS[flaw.aspect]).format(
-        column=column, other=other, side=side, **figures
+        column=column, other=other, side=side, length=length, when=_when(flaw), **figures
     )
     return f"The synthetic rows would mislead. {found}."
+
+
+def _when(flaw: Flaw) -> str:
+    if (number := flaw.when) is None:
+        return "at one particular time"
+    if flaw.aspect is Aspect.HOURS:
+        return f"between {number:02}:00 and {number:02}:59"
+    if flaw.aspect is Aspect.WEEKDAYS:
+        return f"on a {calendar.day_name[number]}"
+    if flaw.aspect is Aspect.MONTHS:
+        return f"in {calendar.month_name[number]}"
+    return f"on day {number} of the month" if number else "on the last day of the month"
 
 
 def _measured(cause: Measured) -> str:

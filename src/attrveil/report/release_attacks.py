@@ -9,10 +9,6 @@ from attrveil.report.release_utility import unchanged_facts
 _CHANCE = 0.05  # a gain that chance gives more often, over all attacks of its kind, shows as none
 _NOTABLE_RISK = 0.01
 _SHOWN_COLUMNS = 4
-_COINCIDENCES = (
-    "In a table of other real people, {expected} would have one. The recipient cannot tell which "
-    "rows these are, and the test attacks included them."
-)
 _UNCHANGED = {
     "row_count_reveals_secret": "counts a person's rows",
     "blank_labels_reveal_secret": "sees whose {} is blank",
@@ -98,7 +94,7 @@ def _largest_leak(result: Json) -> _Leak:
     none = _Leak(
         next(iter(budgets)),
         0.0,
-        f"advantage on {listed(budgets)}, beyond sampling error",
+        f"advantage on {listed(budgets)}, since no attack had a clear gain",
         f"No attack by this recipient gained more than sampling error on {listed(budgets, 'or')}.",
     )
     return max(
@@ -122,16 +118,16 @@ def attacker_gauges(result: Json) -> list[Gauge]:
 
 
 def attacker_gets(result: Json) -> tuple[str, ...]:
-    found = [_largest_leak(result).sentence, *_outside_the_proof(result)]
-    found += [_with_a_true_value(result), *_finding_own_row(result)]
+    found = [_largest_leak(result).sentence, _with_a_true_value(result)]
     if not _may_learn_more(result):  # otherwise the first sentence has said it
         found += [
             Detail(
-                f"If they knew whose row is whose, the true '{named['knows']}' would give away the "
-                f"{named['hidden']} of {named['share']:.1%} of the people."
+                f"With the keys and everyone's true '{named['knows']}', they could name the "
+                f"{named['hidden']} of a further {named['share']:.1%} of the people."
             )
             for named in result["given_away"][:1]
         ]
+    found += [*_finding_own_row(result), *_outside_the_proof(result)]
     found += [
         f"The known columns by themselves give an advantage of {hidden['known_alone']:.2f} on "
         f"{hidden['name']}. It does not count, because you stated that the recipient has them."
@@ -142,18 +138,16 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
     if raised := [
         r["name"] for r in risks if r["excess"]["low"] > 0 and r["excess"]["value"] >= _NOTABLE_RISK
     ]:
-        found.append(
-            f"Being in your table raises a person's risk of {listed(raised)}. The answer is about "
-            f"{listed(result['budgets'])} only, and does not cover that."
-        )
+        found.append(f"Being in your table raises a person's risk of {listed(raised)}.")
+        found.append(Detail(f"The answer covers only {listed(result['budgets'])}, and not that."))
     return (*found, *_copies(result))
 
 
 def _outside_the_proof(result: Json) -> Iterator[str]:
     if result["certificate"] and (facts := unchanged_facts(result["scope"])):
         yield (
-            f"The file shows {listed(facts)}. The proof does not cover that, so it was tested, "
-            "and passed."
+            f"The file shows {listed(facts)}. A test found no sign that this reveals "
+            f"{listed(result['budgets'], 'or')}."
         )
 
 
@@ -161,9 +155,8 @@ def _finding_own_row(result: Json) -> Iterator[str]:
     share = result["trial"] and result["trial"]["own_row_nearest"]
     if share is not None and not result["recipient"]["identified"]:
         yield Detail(
-            "Someone who knows a person's true values can pick the most similar row. In a test, "
-            f"that was the person's own row {share:.0%} of the time. The attacks above include "
-            "such searches."
+            f"In a test, the row that was most like a person was their own {share:.0%} of the "
+            "time. A cleverer search may do better."
         )
 
 
@@ -172,13 +165,15 @@ def _copies(result: Json) -> Iterator[str]:
     if not pool["copied_rows"]:
         return
     people = counted(pool["copied_rows"], "real person has", "real people have")
-    sampled = " In the sample," if result["blocks"] else ""
+    people = f"In the sample, {people}" if result["blocks"] else people
     if pool["pool"] == "own":
-        yield f"{sampled} {people} an exact copy in your pool.".strip()
+        yield f"{people} an exact copy in your pool."
         return
-    yield f"{sampled} {people} an identical row in the release, by coincidence.".strip()
-    expected = pool["coincidences"]
-    yield Detail(_COINCIDENCES.format(expected=f"about {expected:,}" if expected else "hardly any"))
+    yield f"{people} an identical row in the release, by coincidence."
+    expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
+    yield Detail(
+        f"For comparison, {expected} would have an identical row in a table of other real people."
+    )
 
 
 def _may_learn_more(result: Json) -> bool:
@@ -200,4 +195,4 @@ def _with_a_true_value(result: Json) -> str:
     if len(undoing) > _SHOWN_COLUMNS:  # the tables of attacks have them all
         names = f"'{undoing[0]}' or one of {len(undoing) - 1} other columns"
     who = "This recipient could" if is_identified else "Someone with the keys could"
-    return f"{who} infer {hidden} by comparing a person's row with their true {names}."
+    return f"{who} infer some people's {hidden} by comparing their rows with their true {names}."

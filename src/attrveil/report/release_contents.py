@@ -17,7 +17,9 @@ def _of_table(result: Json) -> Iterator[str]:
     true = [name for name in released if roles.get(name) == "carried" or name in _true(scope)]
     ids = {scope["group"], result["run"]["arguments"].get("key_column")}.difference(true)
     kinds = {
-        "Synthetic values": [name for name in released if name not in (*true, *ids)],
+        "Synthetic values, which often equal the person's real ones": [
+            name for name in released if name not in (*true, *ids)
+        ],
         "True values": true,
         "Random ids": [name for name in released if name in ids],
     }

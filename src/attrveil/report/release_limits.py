@@ -19,7 +19,7 @@ _NAMED_COLUMNS = 6
 # They hold for every release, so the terminal leaves them to the page.
 STANDING_LIMITS = (
     "The file shows general patterns, such as which columns go together.",
-    "The budget is an average over people, so a few of them may lose more than it allows.",
+    "The budget is an average over people, so a few people's secrets may be easier to guess.",
     "There is no differential privacy. Values that five or more people share can be in the file.",
     "Hiding is not fairness. Scores from the file may be less accurate for one group.",
 )
@@ -54,7 +54,7 @@ def not_covered(
             )
         if hidden.least_shown_gain > 2 * budgets[hidden.name]:
             yield (
-                f"With so few people, the test attacks could have missed an advantage of up to "
+                f"With so few people, the tests could miss an advantage of "
                 f"{min(hidden.least_shown_gain, 1):.2f} on {hidden.name}."
             )
         if len(classes := hidden.classes) > 2:
@@ -85,8 +85,8 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
             counts[_NAMED_COLUMNS:] = [f"some of {len(counts) - _NAMED_COLUMNS} other columns"]
         yield (
             f"Values that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
-            f"identify them, so they were merged into {OTHER} or into common values. That "
-            f"concerns {in_a_sentence(counts)}."
+            "identify them. Any rare amounts were replaced by new ones, and these were merged "
+            f"into {OTHER} or into common values: {in_a_sentence(counts)}."
         )
     for columns in scope.broken:
         yield (

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from attrveil.report.decision import Detail, Json, Measure, counted, listed, quantity, quoted
 
 _WIDE_MARGIN = 0.1
 _USES = {
-    "joined_back": ("Scores joined back", "when you join its scores back to your people"),
-    "on_raw_rows": ("Model on real rows", "when it scores real rows"),
+    "joined_back": ("Scores joined back", "scores released rows and you join the scores back"),
+    "on_raw_rows": ("Model on real rows", "scores real rows"),
 }
 
 
@@ -22,7 +24,7 @@ def known_values(scope: Json) -> list[str]:
 
 
 def unchanged_facts(scope: Json) -> list[str]:
-    found = [f"whether {name} is blank" for name in scope["blanks"]]
+    found = [f"whose {name} is blank" for name in scope["blanks"]]
     found += ["the number of a person's rows"] * scope["sizes_differ"]
     return found + ["the batch that a ticket came in"] * scope["in_batches"]
 
@@ -35,8 +37,8 @@ def utility_measures(result: Json) -> Iterator[Measure]:
                 yield Measure("recipient", label, "unknown", meaning)
             else:
                 meaning = (
-                    f"A model that learns from the release keeps this share of its power to "
-                    f"predict {kept['name']} {when}. 100% is best"
+                    f"How well a model trained on the release predicts {kept['name']} when it "
+                    f"{when}. 100% is as well as one trained on real rows"
                 )
                 if (margin := _margin(kept)) > _WIDE_MARGIN and use == "joined_back":
                     meaning += f". With so few people, it may be off by {100 * margin:.0f} points"
@@ -113,7 +115,7 @@ def recipient_gets(result: Json) -> tuple[str, ...]:
         rest = list(_about_batch(result))
     else:
         shared = f"{result['table']['unchanged']:.0%}"
-        opening += f" Each stands for one of your rows, and shares {shared} of its values."
+        opening += f" On average, {shared} of a row's values equal those of its real row."
         rest = list(_about_table(result))
     return (opening, *_about_blocks(result), *_cost_of_undeclared(result), *rest)
 
@@ -159,9 +161,9 @@ def _about_table(result: Json) -> Iterator[str]:
     for name in (kept["name"] for kept in result["utility"]):
         if changed.get(name):
             where = counted(changed[name], "row") + _of_sample(result)
-            yield f"To hide the secret, '{name}' was changed in {where}."
+            yield f"The released '{name}' differs from the real one in {where}."
             yield Detail(
-                f"Those changes make '{name}' independent of the secret. To send the true "
+                f"That keeps '{name}' from revealing {listed(result['budgets'])}. To send the true "
                 "values, and whatever they reveal, pass `--view beyond-target`."
             )
         else:
@@ -207,14 +209,20 @@ def _about_batch(result: Json) -> Iterator[str]:
         )
 
 
+def statistic(analysis: Json, side: str) -> str:
+    if analysis["is_date"]:
+        return str(np.datetime64(round(analysis[side]), "D"))
+    return quantity(analysis[side])
+
+
 def _moved_most(analyses: Json) -> str:
     most = analyses["moved_most"][0]
     opening = f"Of {analyses['count']:,} statistics that were compared with your table's"
     if most["moved"] < 0.01:
         return f"{opening}, none changed."
     return (
-        f"{opening}, {most['what']} changed most: from {quantity(most['before'])} to "
-        f"{quantity(most['after'])}, which is {most['moved'] / 1.96:.1f} times its margin of error."
+        f"{opening}, {most['what']} changed most, from {statistic(most, 'before')} to "
+        f"{statistic(most, 'after')}. That change is {most['moved'] / 1.96:.1f} margins of error."
     )
 
 

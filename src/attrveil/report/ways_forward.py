@@ -55,12 +55,12 @@ WAYS = {
         "The file would not hold {subject}.",
     ),
     "drop_unfaithful": (
-        "If the recipient can do without {subject}, leave that out.",
-        "The file would not hold {subject}.",
+        "If the recipient can do without {subject}, use --drop.",
+        "The file would hold only the other columns.",
     ),
     "approximate": (
-        "If rough values of {subject} will do, tell the recipient so, and state that you did.",
-        f"{_SAME} The report would record your statement.",
+        "If rough values of {subject} will do, warn the recipient, and use --approximate.",
+        f"{_SAME} The report would record that you warned them.",
     ),
     "nothing_known": (
         "If the recipient does not have {subject}, do not declare it as known.",
@@ -79,13 +79,11 @@ def way_in_words(way: Json) -> str:
         for name, share in way["joined_back"].items()
         if share is not None
     ]
-    if not kept and way["unchanged_cells"] is not None:
-        kept = [f"{way['unchanged_cells']:.0%} of each person's values"]
-    sentences = [
-        way["when"],
-        way["in_file"],
-        *[f"The release would keep {listed(kept or [''])}."] * bool(kept),
-    ]
+    sentences = [way["when"], way["in_file"]]
+    if kept:
+        sentences.append(f"The release would keep {listed(kept)}.")
+    elif (unchanged := way["unchanged_cells"]) is not None:
+        sentences.append(f"Of the released values, {unchanged:.0%} would equal the real ones.")
     if columns := way["still_undone_by"]:
         sentences.append(
             f"The answer would still be no, because of {listed(columns)}. Do the same for those "

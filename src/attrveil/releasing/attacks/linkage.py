@@ -132,16 +132,16 @@ def lookups(rows: TableRows) -> dict[tuple[int, ...], str]:
     finest = sorted(free[:-1], key=lambda j: agreement_by_chance(rows.items[:, j]))[:3]
     choices = {
         **{
-            f"all but {names[j]}": [other for other in free if other != j]
+            f"every column but '{names[j]}'": [other for other in free if other != j]
             for j in free[: -_WITHHELD - 1 : -1]
         },
         **{" and ".join(names[j] for j in pair): pair for pair in pairs(finest, 2)},
-        "the three finest columns": finest,
-        "the categories": [j for j in free[:-1] if rows.is_nominal[j]],
-        "the amounts": [j for j in free[:-1] if not rows.is_nominal[j]],
+        "the three most detailed columns": finest,
+        "the columns of categories": [j for j in free[:-1] if rows.is_nominal[j]],
+        "the columns of numbers and dates": [j for j in free[:-1] if not rows.is_nominal[j]],
         "the least revealing half of the columns": free[: (len(free) + 1) // 2],
-        "all but the most revealing quarter of the columns": free[: len(free) * 3 // 4],
-        "all but the two most revealing columns": free[:-2],
+        "the least revealing three quarters of the columns": free[: len(free) * 3 // 4],
+        "every column but the two most revealing": free[:-2],
         "half of the columns": free[::-1][1::2],
     }
     found: dict[tuple[int, ...], str] = {(j,): name for j, name in enumerate(names)}

@@ -34,8 +34,17 @@ _QUANTILES = np.linspace(0, 1, 11)
 _PAIRED_LEVELS, _MOST_PAIRED_COLUMNS = 40, 60
 _LEAST_PEOPLE = 20
 _LOST_PEOPLE, _FEW_VALUES = 12, 10
+_OF_THE_CALENDAR = (Aspect.HOURS, Aspect.WEEKDAYS, Aspect.DAYS_OF_MONTH, Aspect.MONTHS)
 
-Found = tuple[Aspect, tuple[int, ...], float, float]
+
+class Found(NamedTuple):
+    """A `Flaw`, with its columns by their places."""
+
+    aspect: Aspect
+    places: tuple[int, ...]
+    real: float
+    synthetic: float
+    when: int | None = None
 
 
 class PoolCheck(NamedTuple):
@@ -77,18 +86,20 @@ def check_pool(
     clear = _STANDARD_ERRORS * (1.25 if is_from_others else 1)
     found = [flaw for seen in sides.observed for flaw in _shares(sides, seen, clear)]
     found += [*_totals(sides, clear), *_lost_words(sides), *_combinations(sides, clear)]
-    found = [flaw for flaw in found if any(types[j].name in judged for j in flaw[1])]
+    found = [flaw for flaw in found if any(types[j].name in judged for j in flaw.places)]
     told_apart = None
     if not found:  # for whatever the other checks have missed
         n_people = _DETECTED_CELLS // len(types)
         detector = Detector(sides if n_people >= _COMPARED_PEOPLE else sample(n_people))
         if (told_apart := detector.auc).low > MOST_TOLD_APART:
-            found.append((Aspect.ALL, tuple(detector.most_telling()[:2]), 0.5, told_apart.value))
+            found.append(
+                Found(Aspect.ALL, tuple(detector.most_telling()[:2]), 0.5, told_apart.value)
+            )
     by_column: dict[str, Flaw] = {}
-    for aspect, places, before, after in found:
+    for aspect, places, before, after, when in found:
         names = sorted((types[j].name for j in places), key=lambda name: name not in judged)
         if names[0] in judged:
-            by_column.setdefault(names[0], Flaw(aspect, tuple(names), before, after))
+            by_column.setdefault(names[0], Flaw(aspect, tuple(names), before, after, when))
     return PoolCheck(tuple(by_column.values()), told_apart)
 
 
@@ -110,7 +121,8 @@ def _shares(sides: Sides, seen: Observed, clear: float) -> Iterator[Found]:
         effect /= 1 + (np.minimum(before, 1 - before) > 0.01)
     if effect.max() > _MISLEADING_BY_ASPECT.get(seen.aspect, _MISLEADING):
         worst = np.flatnonzero(effect > 0.999 * effect.max())[-1]  # of yes and no, the yes
-        yield seen.aspect, seen.places, float(before[worst]), float(after[worst])
+        when = int(np.unique(values)[worst]) if seen.aspect in _OF_THE_CALENDAR else None
+        yield Found(seen.aspect, seen.places, float(before[worst]), float(after[worst]), when)
 
 
 def _means(
@@ -135,7 +147,7 @@ def _totals(sides: Sides, clear: float) -> Iterator[Found]:
         means, errors = _means(amounts[:, None], sides.people, sides.is_fake)
         (before, after), size = means[:, 0], np.abs(amounts[~sides.is_fake]).mean()
         if abs(after - before) > max(clear * np.hypot(*errors)[0], _MISLEADING_TOTAL * size):
-            yield Aspect.TOTAL, (j,), float(before), float(after)
+            yield Found(Aspect.TOTAL, (j,), float(before), float(after))
 
 
 def _lost_words(sides: Sides) -> Iterator[Found]:
@@ -149,7 +161,7 @@ def _lost_words(sides: Sides) -> Iterator[Found]:
         holders[RARE_WORD : RARE_WORD + 1] = 0  # among amounts, rare words give way to amounts
         # By chance, all of k people fall on one side once in 2 ** k times.
         if holders.max() > _LOST_PEOPLE + np.log2(len(np.unique(words))):
-            yield Aspect.WORDS, (j,), float(np.mean(words[real] == holders.argmax())), 0.0
+            yield Found(Aspect.WORDS, (j,), float(np.mean(words[real] == holders.argmax())), 0.0)
 
 
 def _combinations(sides: Sides, clear: float) -> Iterator[Found]:
@@ -172,7 +184,7 @@ def _combinations(sides: Sides, clear: float) -> Iterator[Found]:
             errors = _means(unheard_of[:, None], sides.people, sides.is_fake)[1]
             if after - 2 * before > clear * np.hypot(*errors)[0]:
                 aspect = Aspect.COMBINATIONS if second else Aspect.LAST_ROWS
-                yield aspect, (*second, *first), float(before), float(after)
+                yield Found(aspect, (*second, *first), float(before), float(after))
 
 
 def _levels(sides: Sides, j: int) -> np.ndarray:

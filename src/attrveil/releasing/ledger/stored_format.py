@@ -56,7 +56,7 @@ _KEYS = {
     "Conditional": "contrasts terms theta pull_weights",
     # The records `measured` and `given_away`
     "FirstRelease": "scope attacks table utility trial flaws",
-    "Flaw": "aspect columns real synthetic",
+    "Flaw": "aspect columns real synthetic when",
     "Scope": "proved beside=side_information hidden known strata strata_luck=strata_error "
     "binned_known group copies thin_rows "
     "people alone blanks left_out merged broken rules derived whole_people "
@@ -79,7 +79,7 @@ _KEYS = {
     "ClassFidelity": "hidden label unchanged",
     "Relation": "columns before after",
     "Analyses": "count within_three_errors moved_most regressed overlap",
-    "Analysis": "what before after moved",
+    "Analysis": "what before after moved is_date",
     "KeptUtility": "name raw_auc within_release joined_back on_raw_rows raw_r2",
     "Use": "auc utility r2",
     "Trial": "people left_out real_or_fake risks own_row_nearest",

@@ -27,6 +27,7 @@ class Analysis:
     before: float
     after: float
     moved: float  # in standard errors of `before`
+    is_date: bool = False  # if so, the figures are days from 1970
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class _Variable:
     values: np.ndarray
     is_word: bool
     is_usual: bool = False  # whether it is its column's commonest word
+    unit: str = ""  # where the column has none of its own
+
+    @property
+    def with_unit(self) -> str:
+        return f"'{self.name}'" + f" (in {self.unit})" * bool(self.unit)
 
 
 def compare_analyses(
@@ -97,8 +103,10 @@ def _variables(
     if len(column.amounts):
         values = np.array([real.amounts[:, j], released.amounts[:, j]])
         if np.isfinite(values).sum(1).min() >= _LEAST_PEOPLE and np.nanstd(values, axis=1).all():
-            unit = {"date": " (in days from 1970)", "time": " (in seconds)"}.get(column.kind, "")
-            yield _Variable(j, column.name + unit, values / (DAY if "days" in unit else 1), False)
+            unit = {"date": "days", "time": "seconds"}.get(column.kind, "")
+            yield _Variable(
+                j, column.name, values / (DAY if unit == "days" else 1), False, unit=unit
+            )
         return
     words = np.array([real.words[:, j], released.words[:, j]])
     holders = count_people(words[0], people, len(column.words)) * ~column.blanks()
@@ -124,7 +132,9 @@ def _mean(of: _Variable, group: _Variable, by_person: sparse.csr_array) -> Analy
     # A group in which hardly anyone differs is not known any more surely than by one such person.
     error = np.hypot(error, np.nanstd(of.values[0]) / np.sqrt(inside[0].sum()) / 4)
     what = f"the share for whom {of.name}" if of.is_word else f"the mean of '{of.name}'"
-    return Analysis(f"{what} where {group.name}", before, after, float(abs(after - before) / error))
+    what += ", in seconds," * (of.unit == "seconds")
+    moved = float(abs(after - before) / error)
+    return Analysis(f"{what} where {group.name}", before, after, moved, of.unit == "days")
 
 
 def _correlation(a: _Variable, b: _Variable, by_person: sparse.csr_array) -> Analysis | None:
@@ -176,7 +186,7 @@ def _slopes(
     return [
         (
             Analysis(
-                f"the slope of '{outcome.name}' on '{inputs[j].name}' in a regression",
+                f"the slope of {outcome.with_unit} on {inputs[j].with_unit} in a regression",
                 float(before[at] / scales[j]),
                 float(after[at] / scales[j]),
                 float(moved[at]),

@@ -173,7 +173,8 @@ def _label(column: Column, codes: np.ndarray, shown: np.ndarray) -> str:
         return OTHER if len(codes) > 1 else word or "(blank)" if is_missing_word(word) else word
     low, high = (_rounded(column, column.amounts[code]) for code in codes[[0, -1]])
     if len(codes) == 1:
-        return low
+        is_common = column.kind == "number" and column.counts()[codes[0]] >= MIN_CLASS_ROWS
+        return f"{column.amounts[codes[0]]:.12g}" if is_common else low
     # The smallest and the largest amount of a known column are each someone's own.
     if not shown[: codes[0]].any():
         return f"up to {high}"

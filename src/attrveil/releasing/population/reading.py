@@ -231,8 +231,8 @@ def _left_out_warnings(names: Sequence[str]) -> list[str]:
         return []
     return [
         f"Left out {listed(names, len(names))}, because a column such as an id, a name or free "
-        "text can identify a person. Join results back with --keys. If a column holds categories, "
-        "name it in --categorical."
+        "text can identify a person. Join results back with --keys. If such a column really holds "
+        "categories, name it in --categorical to send it."
     ]
 
 

@@ -32,6 +32,15 @@ def _completed_years(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(start + end), (stamp(end) - stamp(start)) // (12 * 32), np.nan)
 
 
+def _add_months(days: np.ndarray, months: np.ndarray) -> np.ndarray:
+    """The same day of a later month, or that month's last day if it is shorter."""
+    dates = np.floor(np.nan_to_num(days)).astype("datetime64[D]")
+    own = dates.astype("datetime64[M]")
+    later = own + np.nan_to_num(months, posinf=0, neginf=0).round().astype(np.int64)
+    ends = np.minimum(later + (dates - own), (later + 1) - np.timedelta64(1, "D"))
+    return np.where(np.isfinite(months), days + (ends - dates).astype(np.int64), np.nan)
+
+
 def _calendar_part(part: str, days: np.ndarray) -> np.ndarray:
     dates = np.floor(np.nan_to_num(days)).astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
@@ -55,6 +64,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {  # with the number of 
     "min": (2, np.minimum),
     "max": (2, np.maximum),
     "years": (2, _completed_years),
+    "add_months": (2, _add_months),
     **{part: (1, partial(_calendar_part, part)) for part in CALENDAR_PARTS},
 }
 _RELATIONS = {ast.Eq: "=", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}

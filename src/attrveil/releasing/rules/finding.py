@@ -23,6 +23,7 @@ from attrveil.releasing.rules.formulas import (
     SampledRows,
     find_formulas,
 )
+from attrveil.releasing.rules.same_days import find_same_days
 from attrveil.releasing.rules.within_people import Shared, find_shared
 
 MOSTLY_LOOKED_UP = 0.9
@@ -181,6 +182,7 @@ def find_rules(
         formulas += [formula] if formula else []
         if equation not in checks and not (formula and formula.target == equation.left.place):
             checks.append(equation)
+    checks += find_same_days(few, equations, known, lags)
     codes = np.column_stack([column.codes[rows] for column in columns])
     dependences = [
         link for j in range(len(columns)) for link in _settled(columns, j, people, rows, codes)
@@ -191,7 +193,10 @@ def find_rules(
     # That a product keeps its description while it stays the same goes without saying.
     linked = {(link.source, link.target) for link in dependences}
     shared = [rule for rule in shared if rule.is_flag or (rule.leader, rule.follower) not in linked]
-    rules = Rules(equations, formulas, checks, dependences, _orders(many), shared)
+    orders = _orders(many)
+    rules = Rules(
+        equations, formulas, checks, dependences, orders + _clocks(many, lags, orders), shared
+    )
     return rules, precedence, few
 
 
@@ -331,6 +336,17 @@ def _orders(sample: SampledRows) -> list[Order]:
                     ordered[to], gaps[to] = True, edge
         found += [Order(first, int(graded[to]), float(gaps[to])) for to in np.flatnonzero(ordered)]
     return found
+
+
+def _clocks(sample: SampledRows, lags: Mapping[int, int], found: Sequence[Order]) -> list[Order]:
+    """Histories are put in order of time, so that holds however few people have a second row."""
+    pairs = {(order.first, order.second) for order in found}
+    steps = {
+        (lag, j): sample.amounts[j] - sample.amounts[lag]
+        for lag, j in lags.items()
+        if sample.columns[j].kind == "date" and (lag, j) not in pairs
+    }
+    return [Order(*pair) for pair, own in steps.items() if np.any(own > 0) and not np.any(own < 0)]
 
 
 def _least_gap(gaps: np.ndarray, people: np.ndarray) -> float | None:

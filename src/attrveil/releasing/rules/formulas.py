@@ -24,6 +24,7 @@ TYPOS = 0.01  # the share of breaches that does not cancel a rule
 GRADED = 20  # distinct amounts; a column with more is a measure, and not a short scale
 _DIGITS = (1, 2, 3, 4, 5, 15)  # of a formula's factors; the fewest that serve are taken
 _MOST_MULTIPLIED = 12  # columns; with more, sums of their products are not searched
+_MONTH = 365.25 / 12
 _MOST_DATES, _MOST_SUBSETS = 8, 400
 
 Powers = dict[Expression, float]  # a product of columns
@@ -139,6 +140,8 @@ class _Search:
         own, singles = sample.column(target), products(1)
         dates = others(self.dates) if target in self.numbers else []
         attempts = [partial(_ages, dates), partial(_calendar_parts, dates), partial(_sums, singles)]
+        if target in self.dates:
+            attempts.insert(0, partial(_months_later, others(self.dates), others(self.numbers)))
         attempts += [partial(kind, others(self.positive)) for kind in (_products, _logarithms)]
         if len(self.numbers) <= _MOST_MULTIPLIED:
             attempts.append(partial(_sums, singles + products(2)))
@@ -180,7 +183,7 @@ def _has_fractions(expression: Expression) -> bool:
 
 
 def _is_by_calendar(expression: Expression) -> bool:
-    own = expression.operator in ("years", "//", *CALENDAR_PARTS)
+    own = expression.operator in ("years", "add_months", "//", *CALENDAR_PARTS)
     return own or any(map(_is_by_calendar, expression.operands))
 
 
@@ -213,10 +216,10 @@ def _slopes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Least squares, refitted without the rows that fit worst and the inputs that do nothing."""
     usual = y == y.clip(*np.quantile(y, [TYPOS, 1 - TYPOS]))  # a typo is often the largest value
     rows = np.flatnonzero(usual) if np.ptp(y[usual]) else np.arange(len(y))
-    used = np.flatnonzero(x.std(1) > 0)
-    slopes = np.zeros(len(x))
+    used, slopes = np.arange(len(x)), np.zeros(len(x))
     for turn in range(4):
-        if not len(used):
+        # An input may vary only in the rows that were left out.
+        if not len(used := used[np.ptp(x[np.ix_(used, rows)], axis=1) > 0]):
             return np.zeros(len(x))
         inputs = x[np.ix_(used, rows)] - x[np.ix_(used, rows)].mean(1, keepdims=True)
         scale, centred = inputs.std(1).clip(1e-300), y[rows] - y[rows].mean()
@@ -265,6 +268,23 @@ def _ages(dates: list[Expression], amounts: np.ndarray, own: Expression) -> Iter
             ):
                 yield start.then("years", end)
                 yield from (number(end).then("-", start).then("//", days) for days in (365.25, 365))
+
+
+def _months_later(
+    dates: list[Expression], numbers: list[Expression], amounts: np.ndarray, own: Expression
+) -> Iterator[Expression]:
+    """The end of a term of whole months, whose number is fixed or stands in a column."""
+    for start in dates:
+        days = own(amounts) - start(amounts)
+        months = np.round(days / _MONTH)
+        for term in (number(np.median(months)), *numbers):
+            if months.any() and np.mean(term(amounts) == months) >= 1 - TYPOS:
+                end = start.then("add_months", term)
+                for formula in (end, end.then("-", 1)):  # a term may end on the day before
+                    is_exact = np.abs(formula(amounts) - own(amounts)) < 0.5
+                    # A fixed number of days is within a day of it, but is another rule.
+                    if is_exact.mean() > np.mean(days == np.median(days)):
+                        yield formula
 
 
 def _calendar_parts(

@@ -53,6 +53,9 @@ class _Training(Walk):
     def put(self, j: int, rows: np.ndarray, cells: Cells) -> None:
         """The real cells are there already."""
 
+    def note(self, j: int, rows: np.ndarray, amounts: np.ndarray) -> None:
+        self.levels[j][rows] = self.marginal(j).levels(self.table[j].take(rows))
+
 
 @dataclass(frozen=True, eq=False)
 class Generator:

@@ -15,6 +15,9 @@ from attrveil.releasing.synthesis.limits import FORBIDDEN
 from attrveil.releasing.synthesis.marginal import Marginal
 
 LOOK_BACK = 48  # rows
+_HOUR = 3_600
+_WIDTHS = (0.5, 1.5)  # hours
+_SELDOM = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,20 @@ class Habits:
                     np.abs(scores - scores[latest]) * (latest >= 0) * (np.arange(len(scores)) < n)
                 )
                 found += [distances, distances**2 / 2]
+            if self.marginal.column.kind == "time":
+                found += self._usual_hours()
         return found
+
+    def _usual_hours(self) -> list[np.ndarray]:
+        """How near each level is to the earlier times on the clock, which ranks would not show."""
+        n, counts = self.marginal.n_amount_levels, self._counts
+        hours = self.marginal.centres[:n] / _HOUR
+        apart = np.abs(hours[:, None] - hours)
+        apart = np.minimum(apart, 24 - apart)
+        shares = counts[:, :n] / counts[:, :n].sum(1, keepdims=True).clip(1)
+        nearness = (np.log(shares @ np.exp(-apart / width) + _SELDOM) for width in _WIDTHS)
+        has_history = shares.any(1, keepdims=True)
+        return [np.pad(own * has_history, ((0, 0), (0, counts.shape[1] - n))) for own in nearness]
 
     def without_repeats(self) -> np.ndarray:
         """Logits that forbid each level of one value that the person has had."""

@@ -77,7 +77,7 @@ def _breaches(
         kept = KeptRule(rule.text(names), rule in layout.declared, int(rule.broken(amounts).sum()))
         return set(rule.inputs), kept, rule.relation == "="
 
-    yield from map(counted, [*layout.declared, *rules.equations])
+    yield from map(counted, dict.fromkeys([*layout.declared, *rules.equations, *rules.checks]))
     for link in rules.dependences:
         source, target = link.source, link.target
         is_known = bool({source, target} & {*layout.known})

@@ -46,6 +46,9 @@ class Walk:
     def put(self, j: int, rows: np.ndarray, cells: Cells) -> None:
         raise NotImplementedError
 
+    def note(self, j: int, rows: np.ndarray, amounts: np.ndarray) -> None:
+        self.put(j, rows, Cells(amounts, np.full(len(rows), -1)))
+
     def cells(self, j: int, rows: np.ndarray) -> Cells:
         return self.table[j].take(rows)
 
@@ -102,7 +105,9 @@ class Walk:
             if order.first == j and order.second in earlier and schema.is_constant(order.second):
                 deadline = np.fmin(deadline, self.table[order.second].amounts - order.gap)
         reserve = schema.reserves[j].take(left.astype(np.int64), mode="clip")
-        return Limits(low, np.fmin(high, np.fmax(low, deadline - reserve)), left, deadline)
+        # Rows that can no longer be spaced as usual must not all fall on one moment.
+        latest = np.where(deadline - reserve > low, deadline - reserve, np.fmax(low, deadline))
+        return Limits(low, np.fmin(high, latest), left, deadline)
 
     def bins(self, j: int) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest amount of each row's known bin."""

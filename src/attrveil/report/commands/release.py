@@ -9,7 +9,6 @@ from attrveil.report.decision import (
     as_accuracy,
     details,
     listed,
-    quantity,
 )
 from attrveil.report.plot import Plot, series
 from attrveil.report.release_attacks import attack_rows, attacker_gauges, attacker_gets
@@ -19,31 +18,34 @@ from attrveil.report.release_utility import (
     given,
     known_values,
     recipient_gets,
+    statistic,
     utility_in_words,
     utility_measures,
 )
 from attrveil.report.schema_drawing import draw_schema
 from attrveil.report.ways_forward import way_in_words
 
-__all__ = ["attack_rows", "decide", "draw_schema", "given", "next_steps", "plots", "quantity"]
+__all__ = ["attack_rows", "decide", "draw_schema", "given", "next_steps", "plots", "statistic"]
 
 _MOST_WORDS = 695
 _KEYS = Detail("The keys are your private list of which released row stands for which person.")
 _AGAIN = Detail(
-    "You may release the same people again, for example each month. Do not do so after every small "
-    "change, or in order to choose among the results."
+    "You may release the same people again, for example each month. Do not release them after "
+    "every small change, or run the command repeatedly to get a better report."
 )
 _REPLACED = Detail(
     "A command with --overwrite replaces this report, so copy it if you need a record."
 )
 _UNCHECKED = Detail(
-    "attrveil cannot check this assumption. It is false if the recipient gets the keys, or any "
-    "other list of whose row is whose. It is still true if they only know things about your people."
+    "attrveil cannot check this assumption. It fails if the recipient gets the keys, or any other "
+    "list of whose row is whose. Knowing facts about your people is not such a list."
 )
-_ONLY_TESTED = Detail(
-    "The proof does not cover an attacker who also knows a person's true values. Such attacks were "
-    "tested, and are reported below."
+_ONLY_TESTED = (
+    "The verdict is certified. The proof does not cover attackers who also know people's true "
+    "values, so those were tested. {}"
 )
+_WITHOUT_KEYS = "Without the keys, none broke the budget, so the keys must stay private."
+_AS_ASSUMED = "None broke the budget with only what this recipient is assumed to know."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
     "--carry": "carried columns go with the rows",
@@ -130,6 +132,7 @@ def _assumptions(result: Json) -> tuple[str, ...]:
     sentences = [
         "The recipient cannot tell whose row is whose (an anonymous recipient). If they can, add "
         "--identified.",
+        _KEYS,
         _UNCHECKED,
     ]
     if recipient["identified"]:
@@ -150,7 +153,7 @@ def _assumptions(result: Json) -> tuple[str, ...]:
         sentences.append(f"You stated that you will tell them not to rely on {listed(rough)}.")
     if result["run"]["arguments"].get("repeats") == "people":
         sentences.append("You stated that identical rows belong to different people.")
-    return (*sentences, *[_KEYS] * (not recipient["identified"]))
+    return tuple(sentences)
 
 
 def _headline(result: Json) -> str:
@@ -174,14 +177,15 @@ def _what_a_yes_means(result: Json) -> list[str]:
     seen = "rows together reveal" if scope["whole_people"] else "row by itself reveals"
     beyond = f" beyond what follows from {listed(known)}" if (known := known_values(scope)) else ""
     sentences = [
-        f"It is proved that a person's released {seen} nothing about {hidden}{beyond}. Nor does "
-        f"a score computed from {'them' if 'rows' in seen else 'it'}, even through proxies."
+        f"It is proved that a person's released {seen} nothing about {hidden}{beyond}. The "
+        f"same holds for any score that is computed from {'them' if 'rows' in seen else 'it'}."
     ]
     if result["scope"]["group"] and not result["scope"]["whole_people"]:
         sentences.append(
             "That holds for one row, and not for scores combined over a person's rows."
         )
-    return [*sentences, _ONLY_TESTED]
+    outcome = _AS_ASSUMED if result["recipient"]["identified"] else _WITHOUT_KEYS
+    return [*sentences, Detail(_ONLY_TESTED.format(outcome))]
 
 
 def _budget(result: Json) -> tuple[str, ...]:
@@ -197,7 +201,7 @@ def _budget(result: Json) -> tuple[str, ...]:
         ]
     if result["certificate"]:
         error = max(attribute["sampling_error"] for attribute in hidden)
-        sentence = f"Your own test of this file may show up to {error:.2f}, by luck alone."
+        sentence = f"In a file this size, chance alone can give an advantage of {error:.2f}."
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
         found.append(sentence if is_large and result["decision"]["send"] else Detail(sentence))
     return tuple(found)

@@ -112,7 +112,8 @@ class ChildModel:
         inherited = [column.repeated(parent_rows) for column in parents]
         own = with_valid_references(own, inherited, real.references, self.rng)
         is_repeat = self._repeats(own, parent_rows, persons[parent_rows])
-        rows = np.flatnonzero(~is_repeat & ~self._breaks_a_rule(own, len(parent_rows)))
+        is_unfit = self._breaks_a_rule(own, len(parent_rows)) | self._overruns(own, parent_rows)
+        rows = np.flatnonzero(~is_repeat & ~is_unfit)
         own, inherited = ([column.repeated(rows) for column in some] for some in (own, inherited))
         parent_rows, n_own = parent_rows[rows], len(real.table.types)
         drawn = replace(
@@ -196,6 +197,23 @@ class ChildModel:
             amounts = {j: columns[j].cells(columns[j].codes).amounts for j in rule.inputs}
             is_broken |= rule.broken(amounts)
         return is_broken
+
+    def _overruns(self, columns: Sequence[Column], parent_rows: np.ndarray) -> np.ndarray:
+        """A history ends where a computed column leaves its range, as a bill does at the export."""
+        is_outside = np.zeros(len(parent_rows), dtype=bool)
+        if self.training is None:
+            return is_outside
+        schema = self.training.schema
+        computed = {*(formula.target for formula in schema.rules.formulas), *schema.splits.running}
+        for j in (j for j in computed if j < len(self.real.table.types)):
+            amounts, (low, high) = (
+                columns[j].cells(columns[j].codes).amounts,
+                schema.marginals[j].span,
+            )
+            is_outside |= (amounts < low) | (amounts > high)
+        is_later = np.diff(parent_rows, prepend=-1) == 0
+        backwards = pd.Series(is_outside & is_later)[::-1]
+        return backwards.groupby(parent_rows[::-1]).cummin().to_numpy()[::-1]
 
     def _repeats(
         self, columns: Sequence[Column], parent_rows: np.ndarray, persons: np.ndarray

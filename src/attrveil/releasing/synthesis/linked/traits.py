@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from attrveil.releasing.population.columns import Column, column_of_amounts, table_of
+from attrveil.releasing.population.columns import Column, column_of_amounts, columns_of, table_of
 from attrveil.releasing.population.linked.children import ChildRows
 from attrveil.releasing.population.linked.occasions import Occasions, outline
 from attrveil.releasing.population.linked.summaries import Summary, choose_summaries
@@ -35,7 +35,14 @@ def _traits(child: ChildRows, n_parents: int) -> list[Column]:
 
     Drawn with the parent, they keep its rows together as a whole, which a chain of rows does not.
     """
-    summaries = [s for s in choose_summaries([child]) if s.statistic in ("mean", "share")]
+    # A column that never changes may copy one of the parent's, which a trait would then dictate.
+    changes = [not child.units.never_changes(column.codes) for column in columns_of(child.table)]
+    summaries = [
+        summary
+        for summary in choose_summaries([child])
+        if (summary.statistic == "mean" and changes[summary.place])
+        or (summary.statistic == "share" and summary.word and changes[summary.word[0]])
+    ]
     has_rows = np.bincount(child.parent_rows, minlength=n_parents) > 0
     n_traits = min(_MOST_TRAITS, len(summaries) // 3, int(has_rows.sum()) // _PARENTS_A_TRAIT)
     if not n_traits or len(child) < 3 * has_rows.sum():

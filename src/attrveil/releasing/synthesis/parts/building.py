@@ -93,8 +93,9 @@ class Parts:
                 wait = self._add(j, np.where(waits, moments - anchors, np.nan).round(6))
                 hours = self._landing(clock, "time")
                 split = replace(split, wait=wait, hours=hours)
-                clock = self._where(np.isfinite(days) & ~waits, clock)
-            split = replace(split, clock=self._add(j, clock, "time"))
+            # A model must learn from just the earlier rows that a draw will have.
+            is_drawn = fresh & ~(waits & (split.wait is not None))
+            split = replace(split, clock=self._add(j, self._where(is_drawn, clock), "time"))
         self._split(j, split)
         return split.start
 
@@ -123,9 +124,9 @@ class Parts:
             ranks[own] = (RANKS * (low + (high - low) * self.rng.random(len(own)))).clip(
                 0, RANKS - 1
             )
-        rank = self._add(j, np.floor(ranks))
-        self.marginals[rank] = Marginal.even(self.columns[rank], RANKS)
         apart = large[: np.sum(holders >= _OWN_PART_PEOPLE) * varies][:_MOST_OWN_PARTS].tolist()
+        rank = self._add(j, self._where(~np.isin(category.codes, apart), np.floor(ranks)))
+        self.marginals[rank] = Marginal.even(self.columns[rank], RANKS)
         kind = self.columns[j].kind
         parts = {
             code: self._add(j, np.where(category.codes == code, amounts, np.nan), kind)

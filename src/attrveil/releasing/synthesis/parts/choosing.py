@@ -82,7 +82,7 @@ class Chooser:
     def _anchor(self, j: int, anchor: int, depth: int) -> None:
         """Where the anchor is blank, as in a person's first row, the next best is used."""
         parts, owner = self.parts, self.parts.owners.get(j, j)
-        if parts.columns[j].kind == "date":
+        if parts.columns[j].kind == "date" and not self._runs_over_midnight(j, anchor):
             start = parts.elapse(j, anchor, self.fresh[owner])
         else:
             base = Expression("column", number=1.0, place=anchor)
@@ -98,6 +98,15 @@ class Chooser:
             if covers and self.precedence.put([other], owner):
                 return self._anchor(start, other, depth - 1)
         parts.clock(start)
+
+    def _runs_over_midnight(self, j: int, anchor: int) -> bool:
+        """A ride lasts as long when it ends on the next day. A wait for an office does not."""
+        ends, starts = self.parts.amounts(j), self.parts.amounts(anchor)
+        nights, gaps = ends // DAY - starts // DAY, ends - starts
+        if not np.any(nights == 1) or np.mean(np.abs(gaps[np.isfinite(gaps)]) < DAY) < 1 - TYPOS:
+            return False
+        longest = np.quantile(gaps[nights == 0], 0.95) if np.any(nights == 0) else DAY / 2
+        return bool(np.median(gaps[nights == 1]) <= 2 * longest)
 
     def _terms_of_total(self, j: int, lag: int) -> list[int]:
         """The columns by whose amounts this one often moves from row to row."""

@@ -29,6 +29,9 @@ class Source(Protocol):
 
     def part(self, j: int, rows: np.ndarray, limits: Limits) -> np.ndarray: ...
 
+    def note(self, j: int, rows: np.ndarray, amounts: np.ndarray) -> None:
+        """A part's amounts in rows that did not draw it, so that later rows can follow them."""
+
     def marginal(self, j: int) -> Marginal: ...
 
 
@@ -83,9 +86,13 @@ class Elapsed:
         anchors = source.cells(self.anchor, rows).amounts
         is_anchored = np.isfinite(anchors)
         amounts = _starts(source, self.start, rows, limits, ~is_anchored)
-        rows, anchors, limits = rows[is_anchored], anchors[is_anchored], limits.take(is_anchored)
+        starts, rows = rows[~is_anchored], rows[is_anchored]
+        anchors, limits = anchors[is_anchored], limits.take(is_anchored)
         clock = None if self.clock is None else source.marginal(self.clock)
         first, last = _days(limits, clock)
+        if self.wait is not None:  # the clock's hours say nothing of the anchor's own day
+            today = anchors // DAY
+            first = np.where(limits.low < (today + 1) * DAY, np.fmin(first, today), first)
         deadline = None if limits.deadline is None else limits.deadline // DAY
         in_days = Limits(first, last, limits.rows_left, deadline).less(anchors // DAY)
         days = source.part(self.days, rows, in_days.landing_on(self.calendar, anchors // DAY))
@@ -94,6 +101,7 @@ class Elapsed:
         if self.clock is not None:
             own = limits.bounds.less(moments).take(~waits)
             moments[~waits] += source.part(self.clock, rows[~waits], own)
+            source.note(self.clock, starts, (amounts[~is_anchored] % DAY).round(6))
         if self.wait is not None and self.hours is not None:
             own = Limits(limits.low, np.fmin(limits.high, moments + DAY - 1e-3)).less(anchors)
             own = own.landing_on(self.hours, anchors % DAY).take(waits)
