@@ -76,7 +76,7 @@ FAULTS = {
     },
     "'staff' has no chain": {"staff": table("n", n=[1])},
     "'drugs' refers by 'id'.*holds people": {"drugs": table("drug", "patients", drug=["a"], id=5)},
-    "'patients' refers by 'mother'.*itself": {
+    "'patients' refers by 'mother'.*same table": {
         "patients": table("id", {"mother": "patients"}, id=[5, 9], mother=[None, 5])
     },
     "'patients' refers by .*'stays'.*cycle": {
