@@ -122,8 +122,8 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
     if not _may_learn_more(result):  # otherwise the first sentence has said it
         found += [
             Detail(
-                f"With the keys and everyone's true '{named['knows']}', they could name the "
-                f"{named['hidden']} of a further {named['share']:.1%} of the people."
+                f"With the keys, the file would expose {named['share']:.1%} of the people. That "
+                f"omits those whose true '{named['knows']}' already reveals {named['hidden']}."
             )
             for named in result["given_away"][:1]
         ]
@@ -155,8 +155,8 @@ def _finding_own_row(result: Json) -> Iterator[str]:
     share = result["trial"] and result["trial"]["own_row_nearest"]
     if share is not None and not result["recipient"]["identified"]:
         yield Detail(
-            f"In a test, the row that was most like a person was their own {share:.0%} of the "
-            "time. A cleverer search may do better."
+            "Someone who knows a person's true values and picks the most similar row finds that "
+            f"person's own row about {share:.0%} of the time. A cleverer search may do better."
         )
 
 

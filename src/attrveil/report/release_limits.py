@@ -85,8 +85,8 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
             counts[_NAMED_COLUMNS:] = [f"some of {len(counts) - _NAMED_COLUMNS} other columns"]
         yield (
             f"Values that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
-            "identify them. Any rare amounts were replaced by new ones, and these were merged "
-            f"into {OTHER} or into common values: {in_a_sentence(counts)}."
+            "identify them, so they were replaced. A rare amount usually becomes a new amount. The "
+            f"following became {OTHER} or a common value: {in_a_sentence(counts)}."
         )
     for columns in scope.broken:
         yield (

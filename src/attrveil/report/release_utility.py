@@ -24,7 +24,7 @@ def known_values(scope: Json) -> list[str]:
 
 
 def unchanged_facts(scope: Json) -> list[str]:
-    found = [f"whose {name} is blank" for name in scope["blanks"]]
+    found = [f"which rows have a blank '{name}'" for name in scope["blanks"]]
     found += ["the number of a person's rows"] * scope["sizes_differ"]
     return found + ["the batch that a ticket came in"] * scope["in_batches"]
 

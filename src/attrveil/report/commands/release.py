@@ -28,7 +28,6 @@ from attrveil.report.ways_forward import way_in_words
 __all__ = ["attack_rows", "decide", "draw_schema", "given", "next_steps", "plots", "statistic"]
 
 _MOST_WORDS = 695
-_KEYS = Detail("The keys are your private list of which released row stands for which person.")
 _AGAIN = Detail(
     "You may release the same people again, for example each month. Do not release them after "
     "every small change, or run the command repeatedly to get a better report."
@@ -37,15 +36,15 @@ _REPLACED = Detail(
     "A command with --overwrite replaces this report, so copy it if you need a record."
 )
 _UNCHECKED = Detail(
-    "attrveil cannot check this assumption. It fails if the recipient gets the keys, or any other "
-    "list of whose row is whose. Knowing facts about your people is not such a list."
+    "attrveil cannot check this. The recipient could tell if they got the keys, which are your "
+    "private list of whose row is whose. Knowing facts about your people is not enough to tell."
 )
 _ONLY_TESTED = (
-    "The verdict is certified. The proof does not cover attackers who also know people's true "
-    "values, so those were tested. {}"
+    "The verdict is certified. An attacker who also knows people's true values is outside the "
+    "proof, and was tested instead. {}"
 )
-_WITHOUT_KEYS = "Without the keys, none broke the budget, so the keys must stay private."
-_AS_ASSUMED = "None broke the budget with only what this recipient is assumed to know."
+_WITHOUT_KEYS = "The test passed, on condition that the keys file stays private."
+_AS_ASSUMED = "The test passed, given what this recipient is assumed to know."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
     "--carry": "carried columns go with the rows",
@@ -132,7 +131,6 @@ def _assumptions(result: Json) -> tuple[str, ...]:
     sentences = [
         "The recipient cannot tell whose row is whose (an anonymous recipient). If they can, add "
         "--identified.",
-        _KEYS,
         _UNCHECKED,
     ]
     if recipient["identified"]:
