@@ -412,3 +412,21 @@ def test_renewals_stop_at_the_end_of_the_data():
     rows = drawn(tables)["terms"]
     assert rows.starts.max() <= end
     assert len(rows) == pytest.approx(len(terms), rel=0.08)
+
+
+def test_an_amount_keeps_each_plan_s_price_although_its_quantity_varies_far_more():
+    rng, n, prices = np.random.default_rng(0), 800, {"night": 0.25, "flat": 0.3, "green": 0.36}
+    members = pd.DataFrame({"id": range(n), "sex": rng.choice(["F", "M"], n)})
+    members["plan"] = rng.choice(list(prices), n)
+    bills = pd.DataFrame({"member": np.repeat(members.id, 4).to_numpy()})
+    bills["units"] = rng.lognormal(6, 0.9, len(bills)).round()
+    price = members.plan[bills.member].map(prices).to_numpy() * rng.normal(1, 0.02, len(bills))
+    bills["amount"] = (bills.units * price).round(2)
+    tables = {
+        "members": {"data": members, "key": "id"},
+        "bills": {"data": bills, "references": {"member": "members"}},
+    }
+    rows = drawn(tables)
+    rows = rows["bills"].merge(rows["members"], left_on="member", right_on="id")
+    errors = (rows.amount / rows.units / rows.plan.map(prices)).astype(float) - 1
+    assert np.mean(errors.abs() < 0.1) > 0.95

@@ -7,19 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from attrveil.core.table import Table
-from attrveil.releasing.faithfulness.aspects import Side
-from attrveil.releasing.faithfulness.detection import real_or_fake
 from attrveil.releasing.population.grid import in_real_precision
 from attrveil.releasing.population.pool import Pool, PoolNotes
 from attrveil.releasing.population.population import Population
 from attrveil.releasing.synthesis.folds import FoldGenerators
-from attrveil.releasing.synthesis.generator import Generator
 from attrveil.releasing.synthesis.notes import pool_notes
+from attrveil.releasing.synthesis.tied_amounts import most_lifelike
 from attrveil.releasing.synthesis.training import Examples, TrainingSet
-
-_TIED = 0.7  # of an amount's variance, that a regression must explain to be worth trying
-_LIFELIKE = 0.52  # an AUC within sampling error of 0.5, on which nothing could improve
-_COMPARED_ROWS = 4_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +30,10 @@ class Generated:
 
     @classmethod
     def fit(cls, population: Population, rng: np.random.Generator) -> "Generated":
-        training = TrainingSet.of(Examples.of(population), rng)
-        training, method = _most_lifelike(training, population, rng)
+        examples, taken = Examples.of(population), population.trial_of
+        training, method = most_lifelike(
+            TrainingSet.of(examples, rng), examples.pooled, rng, taken and taken.generator
+        )
         return cls(FoldGenerators.fit(training, population.labels.folds, rng), training, method)
 
     def reseeded(self, rng: np.random.Generator) -> "Generated":
@@ -64,43 +60,6 @@ class Generated:
             for j, column in enumerate(pooled)
         ]
         yield Pool("generated", Table.of(pooled, drawn), notes)
-
-
-def _most_lifelike(
-    training: TrainingSet, population: Population, rng: np.random.Generator
-) -> tuple[TrainingSet, str]:
-    """Levels blur closely tied amounts, and regressions smear heaps. A classifier decides.
-
-    A trial release takes the way that the real one took.
-    """
-    taken = population.trial_of and population.trial_of.generator
-    if taken == "levels":
-        return training, "levels"
-    tied = {j: found for j, found in training.regressions().items() if found.explained >= _TIED}
-    if not tied:
-        return training, "levels"
-    if taken == "regressions":
-        return training.with_regressions(tied), "regressions"
-    layout, people, units = training.layout, training.people, training.units
-    turns = rng.permutation(people.max() + 1)[people]
-    n_people = max(2, np.sum(np.bincount(turns).cumsum() <= _COMPARED_ROWS))
-    taught, unseen = (np.flatnonzero((turns < n_people) & (turns % 2 == half)) for half in (0, 1))
-    told = layout.given(population.named(population.pooled), units)
-    given, real = {j: cells.take(taught) for j, cells in told.items()}, population.table()
-
-    def told_apart(candidate: TrainingSet) -> float:
-        generator = Generator.fit(candidate, taught, rng)
-        table = generator.blank_table(len(people))
-        generator.fill(table, taught, given, units, rng)
-        drawn = table.without(range(len(real.types), len(table.types)))
-        return real_or_fake(
-            Side(real, people, units).take(unseen), Side(drawn, people, units).take(taught)
-        ).value
-
-    if (by_levels := told_apart(training)) <= _LIFELIKE:
-        return training, "levels"
-    regressed = training.with_regressions(tied)
-    return (regressed, "regressions") if told_apart(regressed) < by_levels else (training, "levels")
 
 
 SYNTHESISER = Generated

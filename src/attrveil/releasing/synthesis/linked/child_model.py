@@ -20,6 +20,7 @@ from attrveil.releasing.synthesis.folds import FoldGenerators
 from attrveil.releasing.synthesis.linked.references import with_valid_references
 from attrveil.releasing.synthesis.linked.traits import describing_columns
 from attrveil.releasing.synthesis.notes import pool_notes, without_breaches
+from attrveil.releasing.synthesis.tied_amounts import most_lifelike
 from attrveil.releasing.synthesis.training import Examples, TrainingSet
 
 _TRAINING_ROWS = 300_000
@@ -82,7 +83,8 @@ class ChildModel:
             occasion=next(iter(model.shared), None),
             flaws=population.flaws,
         )
-        training, folds = TrainingSet.of(examples, rng), population.labels.folds
+        training, _ = most_lifelike(TrainingSet.of(examples, rng), pooled, rng)
+        folds = population.labels.folds
         generators = FoldGenerators.fit(training, folds[child.person[rows]], rng, folds.max() + 1)
         return replace(model, training=training, generators=generators)
 
