@@ -36,14 +36,14 @@ _FAULTS = {
     Code.KEEPS_TOO_LITTLE: "The release keeps almost none of the power to predict {subject}.",
 }
 
-_BOTH = "{real:.1%} of your rows, and {synthetic:.1%} of the synthetic ones"
-_LOWEST = "{synthetic:.1%} of the synthetic ones are as low as the lowest {real:.1%} of yours"
+_BOTH = "{real_share} of your rows, and {synthetic_share} of the synthetic ones"
+_LOWEST = "{synthetic_share} of the synthetic ones are as low as the lowest {real_share} of yours"
 _LOST_VALUE = "A value of {column} that many of your people have is in no synthetic row"
 _FLAWS = {
     Aspect.BLANKS: "{column} is blank in " + _BOTH,
     Aspect.WORDS: "One value of {column} is in " + _BOTH,
     Aspect.AMOUNTS: "The values of {column} are too {side}: " + _LOWEST,
-    Aspect.RANGE: "{synthetic:.1%} of the synthetic values of {column} lie outside your table's",
+    Aspect.RANGE: "{synthetic_share} of the synthetic values of {column} lie outside your table's",
     Aspect.TOTAL: "{column} averages {real:.4g} in your table, but {synthetic:.4g} in the "
     "synthetic one",
     Aspect.ROUNDNESS: "{column} is not a round number (at one step size) in " + _BOTH,
@@ -51,16 +51,16 @@ _FLAWS = {
     Aspect.DAYS_OF_MONTH: "{column} falls {when} in " + _BOTH,
     Aspect.MONTHS: "{column} falls {when} in " + _BOTH,
     Aspect.HOURS: "{column} falls {when} in " + _BOTH,
-    Aspect.GAPS: "The times from {other} to {column} are too {length}: {synthetic:.1%} of the "
-    "synthetic ones are as short as the shortest {real:.1%} of yours",
-    Aspect.COMBINATIONS: "{synthetic:.1%} of the synthetic rows combine {column} and {other} in a "
-    "way that nobody in your table does",
+    Aspect.GAPS: "The times from {other} to {column} are too {length}: {synthetic_share} of the "
+    "synthetic ones are as short as the shortest {real_share} of yours",
+    Aspect.COMBINATIONS: "{synthetic_share} of the synthetic rows combine {column} and {other} "
+    "in a way that nobody in your table does",
     Aspect.CHANGES: "{column} differs from the person's previous row in " + _BOTH,
     Aspect.REPEATS: "{column} repeats an earlier value of the person's in " + _BOTH,
     Aspect.STEPS: "The rises in {column} from a person's previous row are too {side}: " + _LOWEST,
     Aspect.OWN_LEVELS: "People's means of {column} are too {side}: " + _LOWEST,
     Aspect.LAST_ROWS: "Some values of {column} belong only in a person's last row, or only before "
-    "it, and {synthetic:.1%} of the synthetic rows break that",
+    "it, and {synthetic_share} of the synthetic rows break that",
     Aspect.RUNNING_TOTAL: "{column} changes by exactly {other} from one row to the next in "
     + _BOTH,
     Aspect.UNSAMPLED: "At least {real:,.0f} people have a value of {column} that the generator's "
@@ -97,13 +97,21 @@ def _sentence(reason: Reason) -> str:
 
 def _flaw(flaw: Flaw) -> str:
     column, other = (f"'{name}'" for name in (flaw.columns[0], flaw.columns[-1]))
-    figures = {"real": flaw.real, "synthetic": flaw.synthetic}
+    figures: dict[str, float | str] = {"real": flaw.real, "synthetic": flaw.synthetic}
+    figures |= {"real_share": _share(flaw.real), "synthetic_share": _share(flaw.synthetic)}
     side, length = ("high", "long") if flaw.real > flaw.synthetic else ("low", "short")
     is_lost = flaw.aspect is Aspect.WORDS and not flaw.synthetic
     found = (_LOST_VALUE if is_lost else _FLAWS[flaw.aspect]).format(
         column=column, other=other, side=side, length=length, when=_when(flaw), **figures
     )
     return f"The synthetic rows would mislead. {found}."
+
+
+def _share(share: float) -> str:
+    """A rare value's share must not look like none."""
+    return (
+        f"{share:.1%}" if share == 0 or share >= 0.001 else f"{100 * share:.5f}".rstrip("0") + "%"
+    )
 
 
 def _when(flaw: Flaw) -> str:

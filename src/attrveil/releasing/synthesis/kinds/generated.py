@@ -32,7 +32,7 @@ class Generated:
     def fit(cls, population: Population, rng: np.random.Generator) -> "Generated":
         examples, taken = Examples.of(population), population.trial_of
         training, method = most_lifelike(
-            TrainingSet.of(examples, rng), examples.pooled, rng, taken and taken.generator
+            TrainingSet.of(examples, rng), examples.pooled, rng, taken.generator if taken else None
         )
         return cls(FoldGenerators.fit(training, population.labels.folds, rng), training, method)
 
