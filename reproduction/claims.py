@@ -70,14 +70,14 @@ def fr_claims(by_training):
         for training, tables in by_training.items():
             found = (mean_correlation(each, measure) for each in tables)
             cells = (f"{each:+.2f}: {as_strong(each, claimed)}" for each in found)
-            yield f"r of FR and {measure}, {training} training", f"{claimed:+.2f}", *cells
+            yield f"r of FR and {measure}, with {training}", f"{claimed:+.2f}", *cells
 
 
 def lambda_claims(by_training):
     for measure in ("M_p", "M_u"):
         for training, tables in by_training.items():
             found = (change(each, measure, "setting", 0.3, 0.7) for each in tables)
-            claim = f"{measure} from lambda 0.3 to 0.7, {training} training"
+            claim = f"{measure} as lambda goes from 0.3 to 0.7, with {training}"
             yield claim, WORDS[NEGATIVE], *(judged(each, *NEGATIVE) for each in found)
 
 
@@ -90,25 +90,27 @@ def sr_claims(grids):
             for rows in (each.query(only) for each in grids)
         ]
         name = "SR" if axis == "imposed_sr" else "lambda"
-        return f"{measure} from {name} {before} to {after}{where}", WORDS[claimed], *cells
+        return f"{measure} as {name} goes from {before} to {after}{where}", WORDS[claimed], *cells
 
     def lambdas(where):
         return {"only": f"seed == 0 and {where}", "axis": "setting"}
 
     yield row("", "M_u", 0, 0.25, NONE)
     yield row("", "T", 0, 0.25, NONE)
-    yield row(", SR up to 0.3", "M_p", 0.3, 0.7, NEGATIVE, **lambdas("imposed_sr <= 0.3"))
+    yield row(", at an SR up to 0.3", "M_p", 0.3, 0.7, NEGATIVE, **lambdas("imposed_sr <= 0.3"))
     yield row("", "M_u", 0.25, 0.51, FALL)
     yield row("", "M_p", 0.25, 0.51, RISE)
     for end in (0.64, 1):
         yield row("", "M_u", 0.51, end, FALL)
-    yield row(", lambda 0.7", "M_p", 0.51, 0.64, NEGATIVE, "seed == 0 and setting == 0.7")
-    yield row(", SR 0.51", "T", 0.5, 0.7, POSITIVE, **lambdas("imposed_sr == 0.51 and fr < 0.5"))
-    yield row(", SR 0.64", "M_p", 0.5, 0.7, NEGATIVE, **lambdas("imposed_sr == 0.64 and fr < 0.5"))
+    yield row(", at lambda 0.7", "M_p", 0.51, 0.64, NEGATIVE, "seed == 0 and setting == 0.7")
+    yield row(", at SR 0.51", "T", 0.5, 0.7, POSITIVE, **lambdas("imposed_sr == 0.51 and fr < 0.5"))
+    yield row(
+        ", at SR 0.64", "M_p", 0.5, 0.7, NEGATIVE, **lambdas("imposed_sr == 0.64 and fr < 0.5")
+    )
     for keep in ("Heavy_Makeup", "Attractive"):
         pair = f"keep == '{keep}' and hide == 'Male'"
-        yield row(f", {keep} and Male", "M_u", 0, 0.64, NO_FALL, pair)
-        yield row(f", {keep} and Male", "M_p", 0, 0.64, NO_RISE, pair)
+        yield row(f", for {keep} and Male", "M_u", 0, 0.64, NO_FALL, pair)
+        yield row(f", for {keep} and Male", "M_p", 0, 0.64, NO_RISE, pair)
 
 
 def rule_claims(grids):
@@ -120,7 +122,7 @@ def rule_claims(grids):
         for measure, claimed in ((aim, better), ("T", NEGATIVE)):
             for fixed in (0.5, blind):
                 gains = (_gain_of_rule(each, prefer, fixed, measure) for each in grids)
-                claim = f"{measure} from a fixed {fixed} to the rule for {prefer}"
+                claim = f"{measure} when the rule for {prefer} replaces lambda {fixed}"
                 yield claim, WORDS[claimed], *(judged(each, *claimed) for each in gains)
 
 

@@ -32,9 +32,9 @@ EQUAL_SAMPLE, NATURAL_SAMPLE = 4 * pairs.CELL, 3_000
 TRAININGS = {
     "undamped": {"damped": False, "adversary_steps": 1},
     "undamped, 8 outputs, 5 steps": {"damped": False, "adversary_steps": 5, "dim": 8},
-    "default": {},
+    "32 outputs": {},
     "8 outputs": {"dim": 8},
-    "strong": {"dim": 4},  # it has the lowest mean T in the part `tuning`
+    "4 outputs": {"dim": 4},  # it has the lowest mean T in the part `tuning`
 }
 
 
@@ -56,7 +56,7 @@ class Experiments:
     def chosen(self):
         return pairs.choose(pairs.eligible(self.celeba))
 
-    def run(self, cases, training="strong", lambdas=trials.LAMBDAS):
+    def run(self, cases, training="4 outputs", lambdas=trials.LAMBDAS):
         table = with_measures(trials.run(cases, self.folder, lambdas, **TRAININGS[training]))
         for each in cases:
             if (pair := (each.data.name, each.keep, each.hide)) not in self._fr:
@@ -85,19 +85,20 @@ class Experiments:
 
     def claims(self):
         both, by_training = (self.celeba, self.lfw), {}
-        for name in ("default", "strong"):
+        for name in ("32 outputs", "4 outputs"):
             papers = pd.concat(self.run(self.papers(each), name) for each in both)
             by_training[name] = papers, self.run(self.wide(), name)
         grids = self.sr_grids()
         signed = grids["12 pairs"], grids["80 pairs"]
         rows = [
-            *claims.fr_values(both),
-            *claims.fr_claims(by_training),
-            *claims.lambda_claims(by_training),
-            *claims.sr_claims(list(map(unsigned, signed))),
-            *claims.rule_claims(list(map(unsigned, signed))),
+            *((1, *row) for row in claims.fr_values(both)),
+            *((2 if "M_u" in row[0] else 3, *row) for row in claims.fr_claims(by_training)),
+            *((4, *row) for row in claims.lambda_claims(by_training)),
+            *((5, *row) for row in claims.sr_claims(list(map(unsigned, signed)))),
+            *((6, *row) for row in claims.rule_claims(list(map(unsigned, signed)))),
         ]
-        header = ["quantity", "the paper says", "ours, on the paper's pairs", "ours, on 80 pairs"]
+        header = ["claim", "quantity", "the paper says"]
+        header += ["ours, on the paper's pairs", "ours, on 80 pairs"]
         yield "paper-claims", header, [(*row, "")[: len(header)] for row in rows]
         yield (
             "paper-checks",
@@ -110,14 +111,14 @@ class Experiments:
         )
         yield (
             "paper-sets",
-            ["r of FR, strong training", *MEASURES],
+            ["r of FR, 4 outputs", *MEASURES],
             [
                 (name, *(mean_correlation(table, each).value for each in MEASURES))
-                for name, table in by_training["strong"][0].groupby("dataset")
+                for name, table in by_training["4 outputs"][0].groupby("dataset")
             ],
         )
         self.save(figures.fr_matrices({each.name: _matrix(each) for each in both}), "fr-matrix")
-        papers, wide = by_training["strong"]
+        papers, wide = by_training["4 outputs"]
         shown = dict(list(papers.groupby("dataset"))[::-1])
         shown |= {"CelebA, 80 pairs": wide, "Planted": self.planted_trials}
         self.save(figures.by_fr(shown), "fr-effect")
@@ -143,15 +144,15 @@ class Experiments:
         rows = []
         for pairs_name, name, cases in (
             ("80", "undamped", self.wide(seeds=SEEDS[:1])),
-            *(("80", each, self.wide()) for each in ("default", "strong")),
-            *(("12", each, self.papers(self.celeba)) for each in ("default", "strong")),
+            *(("80", each, self.wide()) for each in ("32 outputs", "4 outputs")),
+            *(("12", each, self.papers(self.celeba)) for each in ("32 outputs", "4 outputs")),
         ):
             means = self.run(cases, name).groupby("setting")[["M_u", "M_p"]].mean().T.to_numpy()
             rows.append((pairs_name, name, *map(_listed, means)))
         wide = unsigned(self.sr_grids()["80 pairs"].query("0 < imposed_sr < 1"))
         for sr, table in wide.groupby("imposed_sr"):
             means = table.groupby("setting")[["M_u", "M_p"]].mean().T.to_numpy()
-            rows.append((f"80, SR {sr}", "strong", *map(_listed, means)))
+            rows.append((f"80, SR {sr}", "4 outputs", *map(_listed, means)))
         measures = (f"{name} at lambda 0.3, 0.5, 0.7" for name in ("M_u", "M_p"))
         yield "paper-lambdas", ["pairs", "training", *measures], rows
 

@@ -136,6 +136,7 @@ def test_a_database_file_has_the_digest_that_sha256sum_prints(release, tmp_path)
 
 def test_the_page_names_each_written_column_under_its_table(release):
     absent, *tables = contents(release[1].to_dict())
+    tables = tables[: len(release[1].tables)]
     assert "sex" in absent and "sex" not in "".join(tables)
     for outline, sentence in zip(release[1].tables, tables, strict=True):
         assert all(name in sentence for name in release[1].released[outline.name])

@@ -60,7 +60,7 @@ def test_the_page_sorts_the_written_columns_into_synthetic_true_and_absent():
     options = {"carry": "desk", "drop": ["spare", "ref"], "ignore_verdict": True}
     result = attrveil.release(table, hide="sex", keep="outcome", **options)
     assert result.released_columns == tuple(result.released.columns)
-    held, absent = decide(result.to_dict()).contents
+    held, absent, *_ = decide(result.to_dict()).contents
     synthetic, true = held.split("True")
     for name in table:
         is_drawn = name in result.released and name != "desk"

@@ -149,8 +149,8 @@ class Job:
         "ViewName",
         Option(
             "text",
-            "beyond-target sends the true --keep column, and leaves what that reveals out of the "
-            "budget. The default is overall.",
+            "'overall', the default, may change the --keep column. 'beyond-target' sends it "
+            "unchanged, and does not count what it reveals.",
             Panel.RECIPIENT,
         ),
     ] = "overall"

@@ -101,7 +101,8 @@ _SOURCE = {
     "names": Option("names", "The column names, if the file has no header.", Panel.READING, "A,B"),
     "bins": Option(
         "bins",
-        "How to cut an amount into classes: N bins, COL=N, or COL=EDGE,EDGE.",
+        "How to cut an amount into classes. age=4 makes four bins of equal size, age=30,50 cuts at "
+        "those values, and age=65.0 cuts at that one.",
         Panel.COLUMNS,
         "SPEC",
     ),

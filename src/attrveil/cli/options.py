@@ -3,6 +3,7 @@
 import functools
 import inspect
 import itertools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +16,7 @@ from attrveil.core.errors import InputError
 from attrveil.io.options import SourceOptions
 from attrveil.io.urls import path_or_url
 
+_USUAL_BINS = 16  # a larger number is more likely meant as an edge, such as an age
 # What Typer collects for each kind of option. A list may repeat.
 _TYPES: dict[Kind, Any] = {
     "text": str,
@@ -183,10 +185,26 @@ def _pairs(texts: Sequence[str], option: Option) -> dict[str, str]:
 def _bins(texts: Sequence[str]) -> Any:
     by_column: dict[str, Any] = {}
     for name, _, value in (text.rpartition("=") for text in texts):
-        by_column[name] = int(value) if value.strip().isdigit() else numbers(value, "--bins")
+        by_column[name] = int(value) if value.strip().isdigit() else _edges(value)
+        if name and value.strip().isdigit() and int(value) > _USUAL_BINS:
+            warnings.warn(
+                f"--bins {name}={value} asks for {value} bins. To cut at that value instead, write "
+                f"{name}={value}.0.",
+                stacklevel=1,
+            )
     if "" in by_column and (len(by_column) > 1 or not isinstance(by_column[""], int)):
         raise InputError("Give --bins one whole number, or COL=N or COL=EDGE,EDGE for each column.")
     return by_column.get("", by_column)
+
+
+def _edges(text: str) -> list[float]:
+    try:
+        return [float(edge) for edge in text.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--bins takes numbers, as in age=4 or age=30,50, and not '{text}'. To cut dates, add "
+            "a column that says which side each date is on."
+        ) from None
 
 
 def _number(text: str, flag: str) -> float:

@@ -109,9 +109,8 @@ def _flaw(flaw: Flaw) -> str:
 
 def _share(share: float) -> str:
     """A rare value's share must not look like none."""
-    return (
-        f"{share:.1%}" if share == 0 or share >= 0.001 else f"{100 * share:.5f}".rstrip("0") + "%"
-    )
+    is_rare = 0 < share < 0.001
+    return f"{100 * share:.5f}".rstrip("0") + "%" if is_rare else f"{share:.1%}"
 
 
 def _when(flaw: Flaw) -> str:

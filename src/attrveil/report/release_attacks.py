@@ -120,13 +120,7 @@ def attacker_gauges(result: Json) -> list[Gauge]:
 def attacker_gets(result: Json) -> tuple[str, ...]:
     found = [_largest_leak(result).sentence, _with_a_true_value(result)]
     if not _may_learn_more(result):  # otherwise the first sentence has said it
-        found += [
-            Detail(
-                f"With the keys, the file would expose {named['share']:.1%} of the people. That "
-                f"omits those whose true '{named['knows']}' already reveals {named['hidden']}."
-            )
-            for named in result["given_away"][:1]
-        ]
+        found += [_exposed(named, result["budgets"]) for named in result["given_away"][:1]]
     found += [*_finding_own_row(result), *_outside_the_proof(result)]
     found += [
         f"The known columns by themselves give an advantage of {hidden['known_alone']:.2f} on "
@@ -141,6 +135,15 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
         found.append(f"Being in your table raises a person's risk of {listed(raised)}.")
         found.append(Detail(f"The answer covers only {listed(result['budgets'])}, and not that."))
     return (*found, *_copies(result))
+
+
+def _exposed(named: Json, budgets: Json) -> Detail:
+    hidden, column = named["hidden"], f"'{named['knows']}'"
+    return Detail(
+        f"The keys file and the true {column} would expose the {hidden} of {named['share']:.1%} of "
+        f"the people, where the budget allows {100 * budgets[hidden]:g}%. That is in addition to "
+        f"people whose {column} gives them away by itself. Several columns could expose more."
+    )
 
 
 def _outside_the_proof(result: Json) -> Iterator[str]:
@@ -164,16 +167,14 @@ def _copies(result: Json) -> Iterator[str]:
     pool = result["attacks"]["linkage"]
     if not pool["copied_rows"]:
         return
-    people = counted(pool["copied_rows"], "real person has", "real people have")
-    people = f"In the sample, {people}" if result["blocks"] else people
+    people = counted(pool["copied_rows"], "real person", "real people")
+    people += " in the sample" * bool(result["blocks"])
     if pool["pool"] == "own":
-        yield f"{people} an exact copy in your pool."
+        yield f"Your pool holds exact copies of the rows of {people}."
         return
-    yield f"{people} an identical row in the release, by coincidence."
+    yield f"Released rows exactly match {people}, by coincidence."
     expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
-    yield Detail(
-        f"For comparison, {expected} would have an identical row in a table of other real people."
-    )
+    yield Detail(f"A table of other real people would match {expected} of yours in that way.")
 
 
 def _may_learn_more(result: Json) -> bool:
@@ -188,11 +189,11 @@ def _with_a_true_value(result: Json) -> str:
         return "No single true value of a person was found to add more than the budget."
     if not undoing:
         return (
-            "A test attack with the keys and one true value of each person found no leak beyond "
-            "the budget. Several true values together might leak."
+            "Even with the keys file and one real column, a test attacker stayed within the "
+            "budget. Several columns together might reveal more."
         )
     names = quoted(undoing, "or")
     if len(undoing) > _SHOWN_COLUMNS:  # the tables of attacks have them all
         names = f"'{undoing[0]}' or one of {len(undoing) - 1} other columns"
-    who = "This recipient could" if is_identified else "Someone with the keys could"
+    who = "This recipient could" if is_identified else "Someone with the keys file could"
     return f"{who} infer some people's {hidden} by comparing their rows with their true {names}."

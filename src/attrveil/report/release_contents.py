@@ -8,7 +8,14 @@ _NAMED = 20  # columns in one sentence
 
 
 def contents(result: Json) -> tuple[str, ...]:
-    return tuple(_of_database(result) if result["tables"] else _of_table(result))
+    sentences = [*(_of_database(result) if result["tables"] else _of_table(result))]
+    if result["certificate"] and result["table"]:
+        hidden = listed(result["budgets"], "or")
+        sentences.append(
+            f"A synthetic value may seem to reveal {hidden}, but it does not, because a lottery "
+            "decided who could get each row."
+        )
+    return tuple(sentences)
 
 
 def _of_table(result: Json) -> Iterator[str]:

@@ -16,6 +16,7 @@ from attrveil.report.decision import listed as in_a_sentence
 from attrveil.report.release_utility import given
 
 _NAMED_COLUMNS = 6
+_PEOPLE = "person", "people"
 # They hold for every release, so the terminal leaves them to the page.
 STANDING_LIMITS = (
     "The file shows general patterns, such as which columns go together.",
@@ -53,10 +54,9 @@ def not_covered(
                 f"than {SEARCHABLE} people. The attacks cannot tell whether the file exposes them."
             )
         if hidden.least_shown_gain > 2 * budgets[hidden.name]:
-            yield (
-                f"With so few people, the tests could miss an advantage of "
-                f"{min(hidden.least_shown_gain, 1):.2f} on {hidden.name}."
-            )
+            gain = f"{min(hidden.least_shown_gain, 1):.2f}"
+            gain += f" on {hidden.name}" * (len(scope.hidden) > 1)
+            yield f"With so few people, a leak of {gain} outside the proof could be missed."
         if len(classes := hidden.classes) > 2:
             yield (
                 f"The classes of {hidden.name} are {listed(classes, len(classes))}. If one of them "
@@ -86,7 +86,8 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
         yield (
             f"Values that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
             "identify them, so they were replaced. A rare amount usually becomes a new amount. The "
-            f"following became {OTHER} or a common value: {in_a_sentence(counts)}."
+            f"following became a common value, or {OTHER} if they are categories: "
+            f"{in_a_sentence(counts)}."
         )
     for columns in scope.broken:
         yield (
@@ -111,10 +112,11 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
             "say little about the real person. Consider leaving it out with --drop."
         )
     if scope.thin_rows:
+        one, several = ("row", "rows") if scope.group and not scope.new_row_counts else _PEOPLE
         yield (
-            f"{counted(scope.thin_rows, 'row')} had fewer than {POORLY_MATCHED} synthetic rows to "
-            "be matched with, so results that you join back are less accurate for those people. "
-            "They are protected like the rest."
+            f"{counted(scope.thin_rows, one, several)} had fewer than {POORLY_MATCHED} synthetic "
+            f"{several} to be matched with, so results that you join back are less accurate for "
+            "them. They are protected like the rest."
         )
 
 

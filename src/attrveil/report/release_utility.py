@@ -37,11 +37,11 @@ def utility_measures(result: Json) -> Iterator[Measure]:
                 yield Measure("recipient", label, "unknown", meaning)
             else:
                 meaning = (
-                    f"How well a model trained on the release predicts {kept['name']} when it "
-                    f"{when}. 100% is as well as one trained on real rows"
+                    f"How well a model trained on a test release predicts {kept['name']} when it "
+                    f"{when}. 100% means as well as a model trained on real rows"
                 )
                 if (margin := _margin(kept)) > _WIDE_MARGIN and use == "joined_back":
-                    meaning += f". With so few people, it may be off by {100 * margin:.0f} points"
+                    meaning += f". With so few people, it may be {100 * margin:.0f} points off"
                 yield Measure("recipient", label, _share(kept[use]), meaning)
     if auc := _real_or_fake(result):
         meaning = (
@@ -69,12 +69,12 @@ def utility_in_words(result: Json) -> Iterator[str]:
             yield f"Even your real rows hardly predict {kept['name']}, so its utility is unknown."
         else:
             yield (
-                f"A model trained on such a release keeps {_share(kept['joined_back'])} of its "
-                f"power to predict {kept['name']} when its scores are joined back, and "
-                f"{_share(kept['on_raw_rows'])} on real rows."
+                f"Joined back, the recipient's scores for {kept['name']} are "
+                f"{_share(kept['joined_back'])} as good as from real data. Their model, run on "
+                f"real rows, is {_share(kept['on_raw_rows'])} as good."
             )
             if (margin := _margin(kept)) > _WIDE_MARGIN:
-                yield f"With so few people, those figures may be off by {100 * margin:.0f} points."
+                yield f"Those figures may be off by {100 * margin:.0f} percentage points."
     if auc := _real_or_fake(result):
         yield f"A classifier tells it from real data with AUC {auc} (0.5 is best)."
     if vectors := result["vectors"]:
@@ -161,10 +161,10 @@ def _about_table(result: Json) -> Iterator[str]:
     for name in (kept["name"] for kept in result["utility"]):
         if changed.get(name):
             where = counted(changed[name], "row") + _of_sample(result)
-            yield f"The released '{name}' differs from the real one in {where}."
+            hidden = listed(result["budgets"])
+            yield f"To hide {hidden}, '{name}' was changed on purpose in {where}."
             yield Detail(
-                f"That keeps '{name}' from revealing {listed(result['budgets'])}. To send the true "
-                "values, and whatever they reveal, pass `--view beyond-target`."
+                f"To send the true '{name}', and whatever it reveals, pass `--view beyond-target`."
             )
         else:
             yield Detail(f"Every value of '{name}' is unchanged.")
@@ -222,7 +222,8 @@ def _moved_most(analyses: Json) -> str:
         return f"{opening}, none changed."
     return (
         f"{opening}, {most['what']} changed most, from {statistic(most, 'before')} to "
-        f"{statistic(most, 'after')}. That change is {most['moved'] / 1.96:.1f} margins of error."
+        f"{statistic(most, 'after')}. That is {most['moved'] / 1.96:.1f} times what "
+        "sampling error explains."
     )
 
 

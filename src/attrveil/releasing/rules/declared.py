@@ -43,15 +43,15 @@ def with_rules(population: Population, texts: Sequence[str]) -> Population:
 
 
 def _table_of(text: str, tables: Sequence[Sequence[Column]]) -> int:
-    errors = []
+    # Read with every table's columns first, so that a wrong name gets the right suggestions.
+    parse_rule(text, [column for columns in tables for column in columns])
     for place, columns in enumerate(tables):
-        try:
+        with suppress(InputError):
             parse_rule(text, columns)
-        except InputError as error:
-            errors.append(error)
-        else:
             return place
-    raise InputError(f"{errors[-1]} A rule's columns must all be in one table, as TABLE.COLUMN.")
+    raise InputError(
+        f"The rule '{text}' uses columns of several tables, but a rule can use only one."
+    )
 
 
 def _comparisons_in(checks: Sequence[str], columns: Sequence[Column]) -> Iterator[Comparison]:

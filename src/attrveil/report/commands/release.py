@@ -36,15 +36,16 @@ _REPLACED = Detail(
     "A command with --overwrite replaces this report, so copy it if you need a record."
 )
 _UNCHECKED = Detail(
-    "attrveil cannot check this. The recipient could tell if they got the keys, which are your "
-    "private list of whose row is whose. Knowing facts about your people is not enough to tell."
+    "attrveil cannot check that assumption. Do not approve this release if the recipient could get "
+    "the keys file, which lists whose row is whose. Without it they can only guess, and such "
+    "guessing is tested below."
 )
 _ONLY_TESTED = (
-    "The verdict is certified. An attacker who also knows people's true values is outside the "
-    "proof, and was tested instead. {}"
+    "Because of that proof, the verdict is called 'certified'. The proof does not cover someone "
+    "who already knows other facts about a person. Such attackers were tested, and {}"
 )
-_WITHOUT_KEYS = "The test passed, on condition that the keys file stays private."
-_AS_ASSUMED = "The test passed, given what this recipient is assumed to know."
+_WITHOUT_KEYS = "those who lacked your private keys file stayed within the budget."
+_AS_ASSUMED = "those who knew only what is assumed below stayed within the budget."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
     "--carry": "carried columns go with the rows",
@@ -129,8 +130,8 @@ def plots(result: Json) -> dict[str, Plot]:
 def _assumptions(result: Json) -> tuple[str, ...]:
     recipient = result["recipient"]
     sentences = [
-        "The recipient cannot tell whose row is whose (an anonymous recipient). If they can, add "
-        "--identified.",
+        "The recipient cannot tell whose row is whose (an anonymous recipient). If they can, "
+        "run this again with --identified.",
         _UNCHECKED,
     ]
     if recipient["identified"]:
@@ -199,7 +200,7 @@ def _budget(result: Json) -> tuple[str, ...]:
         ]
     if result["certificate"]:
         error = max(attribute["sampling_error"] for attribute in hidden)
-        sentence = f"In a file this size, chance alone can give an advantage of {error:.2f}."
+        sentence = f"The proof holds at any size, but luck can make a test here show {error:.2f}."
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
-        found.append(sentence if is_large and result["decision"]["send"] else Detail(sentence))
+        found += [sentence] * (is_large and result["decision"]["send"])
     return tuple(found)
