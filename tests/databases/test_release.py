@@ -431,3 +431,12 @@ def test_an_amount_keeps_each_plan_s_price_although_its_quantity_varies_far_more
     rows = rows["bills"].merge(rows["members"], left_on="member", right_on="id")
     errors = (rows.amount / rows.units / rows.plan.map(prices)).astype(float) - 1
     assert np.mean(errors.abs() < 0.1) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [("lines.units <= age", "several tables"), ("lines.unit > 0", "lines.units")],
+)
+def test_a_wrong_rule_is_refused_with_its_own_cause(rule, cause):
+    with pytest.raises(InputError, match=cause):
+        read_afresh(job_of(None, tables=declared(shop(200)), rule=rule, **ROLES))

@@ -195,5 +195,5 @@ def _with_a_true_value(result: Json) -> str:
     names = quoted(undoing, "or")
     if len(undoing) > _SHOWN_COLUMNS:  # the tables of attacks have them all
         names = f"'{undoing[0]}' or one of {len(undoing) - 1} other columns"
-    who = "This recipient could" if is_identified else "Someone with the keys file could"
-    return f"{who} infer some people's {hidden} by comparing their rows with their true {names}."
+    who = "A recipient who learns" if is_identified else "Someone with the keys file and"
+    return f"{who} people's true {names} could infer {hidden} for some of them."
