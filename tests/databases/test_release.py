@@ -440,3 +440,33 @@ def test_an_amount_keeps_each_plan_s_price_although_its_quantity_varies_far_more
 def test_a_wrong_rule_is_refused_with_its_own_cause(rule, cause):
     with pytest.raises(InputError, match=cause):
         read_afresh(job_of(None, tables=declared(shop(200)), rule=rule, **ROLES))
+
+
+def test_a_person_s_last_moment_two_tables_down_is_computed_from_the_drawn_rows():
+    rng, n = np.random.default_rng(0), 500
+    members = pd.DataFrame({"id": range(n), "sex": rng.choice(["F", "M"], n)})
+    courses = pd.DataFrame({"member": np.repeat(members.id, rng.integers(1, 4, n)).to_numpy()})
+    courses["id"] = courses.index
+    courses["began"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(
+        rng.integers(200, size=len(courses)), "D"
+    )
+    quizzes = pd.DataFrame({"course": np.repeat(courses.id, rng.poisson(1.5, len(courses)))})
+    waits = pd.to_timedelta(rng.integers(3_600, 5_000_000, len(quizzes)), "s")
+    quizzes = quizzes.assign(taken=courses.began[quizzes.course] + waits).reset_index(drop=True)
+
+    def last_quiz(people, courses, quizzes):
+        rows = quizzes.merge(courses, left_on="course", right_on="id")
+        return people.id.map(pd.to_datetime(rows.taken).groupby(rows.member).max())
+
+    members["last"] = last_quiz(members, courses, quizzes)
+    rows = drawn(
+        {
+            "members": {"data": members, "key": "id"},
+            "courses": {"data": courses, "key": "id", "references": {"member": "members"}},
+            "quizzes": {"data": quizzes, "references": {"course": "courses"}},
+        }
+    )
+    expected = last_quiz(rows["members"], rows["courses"], rows["quizzes"])
+    own = pd.to_datetime(rows["members"]["last"])
+    assert own.isna().any() and ((own == expected) | (own.isna() & expected.isna())).all()
+    assert rows["quizzes"].taken.duplicated().mean() < 0.01

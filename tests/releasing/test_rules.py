@@ -122,7 +122,7 @@ def test_every_released_row_obeys_declared_comparisons(known):
     [
         ("total = price * quantity", r"\d+ of the 600 rows break the rule"),
         ("totl = price", "Did you mean 'total'"),
-        ("sex = 1", "only synthetic columns"),
+        ("sex = 1", "cannot use hidden"),
         ("outcome = 1", "holds no numbers or dates"),
         ("price + 1", "cannot be read"),
         ("1 < 2", "cannot be read"),

@@ -149,8 +149,8 @@ class Job:
         "ViewName",
         Option(
             "text",
-            "'overall', the default, may change the --keep column. 'beyond-target' sends it "
-            "unchanged, and does not count what it reveals.",
+            "'overall', the default, may change the --keep column. 'beyond-target' sends its true "
+            "values, and what they reveal then does not count against the budget.",
             Panel.RECIPIENT,
         ),
     ] = "overall"

@@ -1,6 +1,7 @@
 """A sentence for each coded reason of a decision."""
 
 import calendar
+import re
 from dataclasses import replace
 
 from attrveil.auditing.decision import Aspect, Bound, Code, Decision, Fault, Flaw, Measured, Reason
@@ -101,7 +102,10 @@ def _flaw(flaw: Flaw) -> str:
     figures |= {"real_share": _share(flaw.real), "synthetic_share": _share(flaw.synthetic)}
     side, length = ("high", "long") if flaw.real > flaw.synthetic else ("low", "short")
     is_lost = flaw.aspect is Aspect.WORDS and not flaw.synthetic
-    found = (_LOST_VALUE if is_lost else _FLAWS[flaw.aspect]).format(
+    template = _LOST_VALUE if is_lost else _FLAWS[flaw.aspect]
+    if not flaw.real:  # "the lowest 0% of yours" would be a riddle
+        template = re.sub(r"as (\w+) as the \w+ \{real_share\} of", r"\1er than any of", template)
+    found = template.format(
         column=column, other=other, side=side, length=length, when=_when(flaw), **figures
     )
     return f"The synthetic rows would mislead. {found}."

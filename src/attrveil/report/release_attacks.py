@@ -94,8 +94,9 @@ def _largest_leak(result: Json) -> _Leak:
     none = _Leak(
         next(iter(budgets)),
         0.0,
-        f"advantage on {listed(budgets)}, since no attack had a clear gain",
-        f"No attack by this recipient gained more than sampling error on {listed(budgets, 'or')}.",
+        f"advantage on {listed(budgets)}, "
+        + ("by the proof" if result["certificate"] else "in that no attack had a clear gain"),
+        f"No simulated attack on {listed(budgets, 'or')} did clearly better than chance.",
     )
     return max(
         leaks,
@@ -140,9 +141,10 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
 def _exposed(named: Json, budgets: Json) -> Detail:
     hidden, column = named["hidden"], f"'{named['knows']}'"
     return Detail(
-        f"The keys file and the true {column} would expose the {hidden} of {named['share']:.1%} of "
-        f"the people, where the budget allows {100 * budgets[hidden]:g}%. That is in addition to "
-        f"people whose {column} gives them away by itself. Several columns could expose more."
+        f"If the keys leaked to someone who knew {column}, they would learn the {hidden} of "
+        f"{named['share']:.1%} of the people, beyond those whom {column} gives away by itself."
+        + " The answer would then be no."
+        * (named["share"] > budgets[hidden])
     )
 
 
@@ -174,7 +176,7 @@ def _copies(result: Json) -> Iterator[str]:
         return
     yield f"Released rows exactly match {people}, by coincidence."
     expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
-    yield Detail(f"A table of other real people would match {expected} of yours in that way.")
+    yield Detail(f"For comparison, an unrelated real sample would give {expected} such matches.")
 
 
 def _may_learn_more(result: Json) -> bool:

@@ -12,8 +12,8 @@ def contents(result: Json) -> tuple[str, ...]:
     if result["certificate"] and result["table"]:
         hidden = listed(result["budgets"], "or")
         sentences.append(
-            f"A synthetic value may seem to reveal {hidden}, but it does not, because a lottery "
-            "decided who could get each row."
+            f"Even a value that normally gives away {hidden} does not do so here, because the "
+            "synthetic rows were shared out at random."
         )
     return tuple(sentences)
 

@@ -16,12 +16,13 @@ from attrveil.report.decision import listed as in_a_sentence
 from attrveil.report.release_utility import given
 
 _NAMED_COLUMNS = 6
+_MANY_BREACHES = 0.05  # released rows for each person
 _PEOPLE = "person", "people"
 # They hold for every release, so the terminal leaves them to the page.
 STANDING_LIMITS = (
     "The file shows general patterns, such as which columns go together.",
     "The budget is an average over people, so a few people's secrets may be easier to guess.",
-    "There is no differential privacy. Values that five or more people share can be in the file.",
+    "A real value can appear if five or more people share it. There is no differential privacy.",
     "Hiding is not fairness. Scores from the file may be less accurate for one group.",
 )
 
@@ -56,7 +57,7 @@ def not_covered(
         if hidden.least_shown_gain > 2 * budgets[hidden.name]:
             gain = f"{min(hidden.least_shown_gain, 1):.2f}"
             gain += f" on {hidden.name}" * (len(scope.hidden) > 1)
-            yield f"With so few people, a leak of {gain} outside the proof could be missed."
+            yield f"With so few people, the simulated attacks could miss a gain of {gain}."
         if len(classes := hidden.classes) > 2:
             yield (
                 f"The classes of {hidden.name} are {listed(classes, len(classes))}. If one of them "
@@ -85,8 +86,8 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
             counts[_NAMED_COLUMNS:] = [f"some of {len(counts) - _NAMED_COLUMNS} other columns"]
         yield (
             f"Values that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
-            "identify them, so they were replaced. A rare amount usually becomes a new amount. The "
-            f"following became a common value, or {OTHER} if they are categories: "
+            "identify them. Most rare amounts were replaced by invented ones. Other rare values "
+            f"were merged into a common value, or into a category named '{OTHER}'. That concerns "
             f"{in_a_sentence(counts)}."
         )
     for columns in scope.broken:
@@ -99,6 +100,13 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
         yield (
             f"The rule {rule.text} is broken in {counted(rule.broken_rows, 'released row')}, "
             "because it conflicts there with another rule or with a known column."
+        )
+    found = [rule for rule in scope.rules if not rule.declared]
+    worst = max(found, key=lambda rule: rule.broken_rows, default=None)
+    if worst and worst.broken_rows > max(MIN_PEOPLE, _MANY_BREACHES * scope.people):
+        yield (
+            f"Your rows obey {worst.text}, but {worst.broken_rows:,} released rows do not. Warn "
+            "the recipient, or leave one of those columns out with --drop."
         )
     if scope.derived:
         yield (
@@ -113,10 +121,11 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
         )
     if scope.thin_rows:
         one, several = ("row", "rows") if scope.group and not scope.new_row_counts else _PEOPLE
+        alike = f", and by {given(jsonable(scope))}" if scope.strata > 1 else ""
         yield (
-            f"{counted(scope.thin_rows, one, several)} had fewer than {POORLY_MATCHED} synthetic "
-            f"{several} to be matched with, so results that you join back are less accurate for "
-            "them. They are protected like the rest."
+            f"Matching is done in groups, by hidden class{alike}. Groups of under "
+            f"{POORLY_MATCHED} hold {counted(scope.thin_rows, one, several)}, whose results "
+            "will be less accurate. They are protected like the rest."
         )
 
 

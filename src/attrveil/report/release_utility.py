@@ -7,9 +7,10 @@ import numpy as np
 from attrveil.report.decision import Detail, Json, Measure, counted, listed, quantity, quoted
 
 _WIDE_MARGIN = 0.1
+_POOR_AUC = 0.8
 _USES = {
-    "joined_back": ("Scores joined back", "scores released rows and you join the scores back"),
-    "on_raw_rows": ("Model on real rows", "scores real rows"),
+    "joined_back": ("Scores joined back", "you join the recipient's scores back to your people"),
+    "on_raw_rows": ("Model on real rows", "you run the recipient's model on real rows"),
 }
 
 
@@ -37,8 +38,8 @@ def utility_measures(result: Json) -> Iterator[Measure]:
                 yield Measure("recipient", label, "unknown", meaning)
             else:
                 meaning = (
-                    f"How well a model trained on a test release predicts {kept['name']} when it "
-                    f"{when}. 100% means as well as a model trained on real rows"
+                    f"How much of the power to predict {kept['name']} is left if {when}. It is "
+                    "an estimate, and 100% means no loss"
                 )
                 if (margin := _margin(kept)) > _WIDE_MARGIN and use == "joined_back":
                     meaning += f". With so few people, it may be {100 * margin:.0f} points off"
@@ -52,7 +53,7 @@ def utility_measures(result: Json) -> Iterator[Measure]:
     if (analyses := (result["table"] or {}).get("analyses")) and analyses["overlap"] is not None:
         meaning = (
             "How far a regression's confidence intervals overlap those from your table. 1 is "
-            "best, and a second real sample gives about 0.7"
+            "best, and anything above 0.7 is good"
         )
         yield Measure("recipient", "Interval overlap", f"{analyses['overlap']:z.2f}", meaning)
     if vectors := result["vectors"]:
@@ -69,14 +70,15 @@ def utility_in_words(result: Json) -> Iterator[str]:
             yield f"Even your real rows hardly predict {kept['name']}, so its utility is unknown."
         else:
             yield (
-                f"Joined back, the recipient's scores for {kept['name']} are "
-                f"{_share(kept['joined_back'])} as good as from real data. Their model, run on "
-                f"real rows, is {_share(kept['on_raw_rows'])} as good."
+                f"If you join the recipient's scores back, you keep {_share(kept['joined_back'])} "
+                f"of the power to predict {kept['name']}. If you run their model on real rows, "
+                f"{_share(kept['on_raw_rows'])}."
             )
             if (margin := _margin(kept)) > _WIDE_MARGIN:
                 yield f"Those figures may be off by {100 * margin:.0f} percentage points."
     if auc := _real_or_fake(result):
-        yield f"A classifier tells it from real data with AUC {auc} (0.5 is best)."
+        poor = " That is poor." * (float(auc) > _POOR_AUC)
+        yield f"A classifier tells it from real data with AUC {auc} (0.5 is best).{poor}"
     if vectors := result["vectors"]:
         yield f"A vector keeps {vectors['neighbour_recall']['value']:.0%} of its ten neighbours."
 
@@ -151,7 +153,7 @@ def _cost_of_undeclared(result: Json) -> Iterator[str]:
             f"{count:,} people{_of_sample(result)} gave no answer for "
             f"{quoted(result['budgets'], 'or')}. They get random rows, which protects them but "
             "makes their results useless. The keys mark them in the column at_random. If a blank "
-            "is a real answer in your data, replace it with a word."
+            "there is a group of its own, fill it with a label such as 'none'."
         )
 
 
@@ -179,11 +181,10 @@ def _about_table(result: Json) -> Iterator[str]:
     if analyses := table["analyses"]:
         yield Detail(_moved_most(analyses))
     if rules := scope["rules"]:
-        obeyed = sum(not rule["broken_rows"] for rule in rules)
-        yield Detail(
-            f"Every row{_of_sample(result)} obeys {obeyed} of the {counted(len(rules), 'rule')} "
-            "that were declared or found in your data. They are listed below."
-        )
+        broken = sum(bool(rule["broken_rows"]) for rule in rules)
+        rows = f"released rows{_of_sample(result)}"
+        outcome = f"Some {rows} break {broken} of" if broken else f"All {rows} obey"
+        yield Detail(f"{outcome} the rules between your columns, which are listed below.")
 
 
 def _about_batch(result: Json) -> Iterator[str]:

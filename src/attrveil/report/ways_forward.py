@@ -2,7 +2,7 @@
 
 from attrveil.report.decision import Json, listed
 
-_SAME = "The rows would be made in the same way."
+_SAME = "That would not change how the rows are made."
 # For each kind: the case in which it is right, and what it would put in the file.
 WAYS = {
     "hide": (

@@ -224,7 +224,10 @@ def parse_rule(text: str, columns: Sequence[ColumnType]) -> list[Comparison]:
             case ast.Name(id=name):
                 if (found := match_column(spelt.get(name, name), names)) is None:
                     cause = unknown_name("column", spelt.get(name, name), names)
-                    raise InputError(f"The rule '{text}' can name only synthetic columns. {cause}")
+                    raise InputError(
+                        f"The rule '{text}' cannot use hidden or dropped columns, or those of a "
+                        f"public table. {cause}"
+                    )
                 if not len(columns[names.index(found)].amounts):
                     raise InputError(f"In the rule '{text}', '{found}' holds no numbers or dates.")
                 return amount_of(columns, names.index(found))

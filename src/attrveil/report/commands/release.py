@@ -37,15 +37,14 @@ _REPLACED = Detail(
 )
 _UNCHECKED = Detail(
     "attrveil cannot check that assumption. Do not approve this release if the recipient could get "
-    "the keys file, which lists whose row is whose. Without it they can only guess, and such "
-    "guessing is tested below."
+    "the keys file, or could link rows to people in some other way."
 )
 _ONLY_TESTED = (
     "Because of that proof, the verdict is called 'certified'. The proof does not cover someone "
-    "who already knows other facts about a person. Such attackers were tested, and {}"
+    "who already knows other facts about a person, so attrveil simulated such attackers. {}"
 )
-_WITHOUT_KEYS = "those who lacked your private keys file stayed within the budget."
-_AS_ASSUMED = "those who knew only what is assumed below stayed within the budget."
+_NEED_KEYS = "They succeeded only if they also had the keys file, which links rows to people."
+_FAILED = "They failed."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
     "--carry": "carried columns go with the rows",
@@ -102,10 +101,15 @@ def next_steps(result: Json) -> tuple[str, ...]:
             f"This was a trial run, so no rows were written.{ledger} To make the release, give "
             "--out and --keys, and no --dry-run. It will be drawn and judged again.",
         )
+    rough = result["run"]["arguments"].get("approximate")
+    warning = [f"Tell the recipient not to rely on {listed(rough)}."] if rough else []
     if result["batch"]:
-        return ("Send the release. Keep the keys and the ledger private, and back the ledger up.",)
+        return (
+            "Send the release. Keep the keys and the ledger private, and back the ledger up.",
+            *warning,
+        )
     again = " Send no other release of these people." * result["recipient"]["identified"]
-    return (f"Send the release, and keep the keys private.{again}",)
+    return (f"Send the release, and keep the keys private.{again}", *warning)
 
 
 def plots(result: Json) -> dict[str, Plot]:
@@ -183,7 +187,9 @@ def _what_a_yes_means(result: Json) -> list[str]:
         sentences.append(
             "That holds for one row, and not for scores combined over a person's rows."
         )
-    outcome = _AS_ASSUMED if result["recipient"]["identified"] else _WITHOUT_KEYS
+    outcome = _NEED_KEYS if result["undone_by"] else _FAILED
+    if result["recipient"]["identified"]:
+        outcome = "Those who knew only what is assumed below failed."
     return [*sentences, Detail(_ONLY_TESTED.format(outcome))]
 
 
@@ -200,7 +206,7 @@ def _budget(result: Json) -> tuple[str, ...]:
         ]
     if result["certificate"]:
         error = max(attribute["sampling_error"] for attribute in hidden)
-        sentence = f"The proof holds at any size, but luck can make a test here show {error:.2f}."
+        sentence = f"With so few people, an attack can score up to {error:.2f} by chance alone."
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
         found += [sentence] * (is_large and result["decision"]["send"])
     return tuple(found)

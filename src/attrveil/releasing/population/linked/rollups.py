@@ -1,7 +1,7 @@
 """A parent's column that sums up its rows, as an order's total does. It is computed from them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -21,6 +21,15 @@ class Rollup:
     target: int  # the parent's column
     statistic: str  # size, sum, mean, min or max
     places: tuple[int, ...]  # the child's columns, whose product is summed up
+    blank: int | None = None  # the target's word, if it is blank just where there are no values
+
+    def fill(self, parent: Table, child: ChildRows) -> None:
+        values, cells = self.of(child, len(parent)), parent.column(self.target)
+        rows = np.isfinite(values if self.blank is not None else values + cells.amounts)
+        cells.amounts[rows] = AmountGrid.of(parent.types[self.target].amounts).nearest(values[rows])
+        cells.words[rows] = -1
+        if self.blank is not None:
+            cells.amounts[~rows], cells.words[~rows] = np.nan, self.blank
 
     def of(self, child: ChildRows, n_parents: int) -> np.ndarray:
         values = pd.Series(child.table.amounts[:, list(self.places)].prod(1))
@@ -62,5 +71,21 @@ def find_rollups(parent: Table, targets: Sequence[int], child: ChildRows) -> Ite
         for form, summed in zip(forms, values, strict=True) if rows.sum() >= _LEAST_PARENTS else ():
             is_near = np.abs(own - summed)[rows] <= 0.51 * step
             if np.mean(is_near) >= 1 - _EXCEPTIONS and len(np.unique(own[rows])) > 2:
-                yield Rollup(target, *form)
+                yield Rollup(target, *form, _blank_without_values(parent, target, summed))
                 break
+
+
+def _blank_without_values(parent: Table, target: int, summed: np.ndarray) -> int | None:
+    words = parent.words[: len(summed), target]
+    if not np.any(words >= 0) or np.mean((words >= 0) != np.isnan(summed)) > _EXCEPTIONS:
+        return None
+    return int(np.bincount(words[words >= 0]).argmax())
+
+
+def descendants(name: str | None, children: Sequence[ChildRows]) -> Iterator[ChildRows]:
+    """Every table below this one, the nearest first, each as if it hung from this one."""
+    own = [child for child in children if child.parent == name]
+    yield from own
+    for child in own:
+        for deeper in descendants(child.name, children):
+            yield replace(deeper, parent_rows=child.parent_rows[deeper.parent_rows])

@@ -11,9 +11,8 @@ import numpy as np
 
 from attrveil.core.table import Table
 from attrveil.releasing.population.columns import Column, columns_of, table_of
-from attrveil.releasing.population.grid import AmountGrid
 from attrveil.releasing.population.linked.children import ChildRows
-from attrveil.releasing.population.linked.rollups import find_rollups
+from attrveil.releasing.population.linked.rollups import descendants, find_rollups
 from attrveil.releasing.population.linked.summaries import summarised
 from attrveil.releasing.population.pool import KeptRule, Pool, PoolNotes
 from attrveil.releasing.population.population import Population
@@ -45,8 +44,9 @@ class Linked:
         linking, folds = population.linking, population.labels.folds
         describing = describing_columns(None, len(population), linking.children)
         parents = _as_parents(population, describing)
+        told = _context(parents, parents.named(parents.pooled))
         context: dict[str | None, list[Column]] = {
-            None: _context(parents, parents.named(parents.pooled))
+            None: _without_distant_extremes(told, None, population)
         }
         children = []
         for child in linking.children:
@@ -54,7 +54,8 @@ class Linked:
             children.append(
                 ChildModel.fit(child, linking.children, context[child.parent], population, rng)
             )
-            context[child.name] = [*children[-1].real_columns, *inherited]
+            own = _without_distant_extremes(children[-1].real_columns, child.name, population)
+            context[child.name] = [*own, *inherited]
         labels = None
         if unknown := [kept.name for kept in population.keep if kept.name not in population.known]:
             given = tuple(name for name in population.pooled if name not in unknown)
@@ -125,16 +126,11 @@ class Linked:
         for name, table in reversed(drawn.items()):
             names = [column.name for column in table.types]
             changed = [names.index(copy) for own in references[name] for copy in own.copies]
-            for model, child in zip(self.children, children, strict=True):
+            below = (descendants(name, side) for side in (population.linking.children, children))
+            for theirs, child in zip(*below, strict=True):
                 free = [j for j, own in enumerate(names) if own not in fixed and j not in changed]
-                for rollup in (
-                    find_rollups(real[name], free, model.real) if child.parent == name else ()
-                ):
-                    values, own = rollup.of(child, len(table)), table.amounts[:, rollup.target]
-                    rows = np.isfinite(values + own)
-                    own[rows] = AmountGrid.of(table.types[rollup.target].amounts).nearest(
-                        values[rows]
-                    )
+                for rollup in find_rollups(real[name], free, theirs):
+                    rollup.fill(table, child)
                     changed.append(rollup.target)
                     rules.append(KeptRule(rollup.text(table, child), False, 0))
             if training := trainings[name]:
@@ -170,6 +166,26 @@ def _context(people: Population, columns: Sequence[Column]) -> list[Column]:
     """What their rows are drawn given. A kept label is drawn after them, unless it is known."""
     later = {kept.name for kept in people.keep} - {*people.known}
     return [column for column in columns if column.name not in later]
+
+
+def _without_distant_extremes(
+    columns: Sequence[Column], name: str | None, population: Population
+) -> list[Column]:
+    """A person's last quiz is computed from their courses' quizzes, and must not confine them.
+
+    The courses between are drawn without knowing of it, so they could leave the quizzes no time.
+    """
+    assert population.linking is not None
+    deeper = [c for c in descendants(name, population.linking.children) if c.parent != name]
+    kept = {attribute.name for attribute in population.keep}
+    free = [j for j, c in enumerate(columns) if c.name not in {*population.known, *kept}]
+    extremes = {
+        rollup.target
+        for child in (deeper if columns else ())
+        for rollup in find_rollups(table_of(columns), free, child)
+        if rollup.statistic in ("min", "max")
+    }
+    return [column for j, column in enumerate(columns) if j not in extremes]
 
 
 def _together(notes: Sequence[PoolNotes], population: Population) -> PoolNotes:
