@@ -96,7 +96,7 @@ def _largest_leak(result: Json) -> _Leak:
         0.0,
         f"advantage on {listed(budgets)}, "
         + ("by the proof" if result["certificate"] else "in that no attack had a clear gain"),
-        f"No simulated attack on {listed(budgets, 'or')} did clearly better than chance.",
+        "No attack open to this recipient did clearly better than chance.",
     )
     return max(
         leaks,
