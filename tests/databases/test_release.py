@@ -16,9 +16,12 @@ import attrveil
 from attrveil import InputError
 from attrveil.api.release.blocks import lost_events
 from attrveil.api.release.drawing import read_afresh
+from attrveil.inputs.dates import DAY
 from attrveil.releasing.assignment.permutation import assign
 from attrveil.releasing.assignment.rows import paired
+from attrveil.releasing.faithfulness.siblings import sibling_flaws
 from attrveil.releasing.output.linked import released_people
+from attrveil.releasing.synthesis.linked.recounting import recounted
 from attrveil.report.release_contents import contents
 
 SCHEMA = """
@@ -470,3 +473,45 @@ def test_a_person_s_last_moment_two_tables_down_is_computed_from_the_drawn_rows(
     own = pd.to_datetime(rows["members"]["last"])
     assert own.isna().any() and ((own == expected) | (own.isna() & expected.isna())).all()
     assert rows["quizzes"].taken.duplicated().mean() < 0.01
+
+
+def charity(answers):
+    """A gift goes to a campaign of one of the donor's appeals, if it `answers` one."""
+    rng, n = np.random.default_rng(0), 400
+    donors = pd.DataFrame({"id": range(n), "sex": rng.choice(["F", "M"], n)})
+    appeals, gifts = (pd.DataFrame({"member": np.repeat(range(n), 3)}) for _ in range(2))
+    appeals["campaign"] = rng.integers(20, size=len(appeals))
+    gifts["campaign"] = appeals.campaign if answers else rng.integers(20, size=len(gifts))
+    first = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(500, size=n), "D")
+    for rows in (appeals, gifts):
+        rows["day"] = first[rows.member] + pd.to_timedelta(rng.integers(90, size=len(rows)), "D")
+    donors["joined"] = gifts.groupby("member").day.min()
+    appeals["day"] = appeals.day.clip(lower=donors.joined[appeals.member].to_numpy())
+    references = {"member": "members", "campaign": "campaigns"}
+    tables = {
+        "members": {"data": donors, "key": "id"},
+        "campaigns": {"data": pd.DataFrame({"id": range(20)}), "key": "id"},
+        "appeals": {"data": appeals, "references": references},
+        "gifts": {"data": gifts, "references": references},
+    }
+    return read_afresh(job_of(None, tables=tables, people="members", public="campaigns")).population
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_lost_tie_between_two_tables_of_one_person_is_a_flaw(answers):
+    population = charity(answers)
+    pool = pool_for(population)
+    flaws = list(sibling_flaws(population.linking, pool.children, ()))
+    assert [flaw.real for flaw in flaws] == [1.0] * answers
+    assert not list(sibling_flaws(population.linking, pool.children, ["gifts.campaign"]))
+
+
+def test_a_rule_is_counted_afresh_after_its_column_was_recomputed():
+    pool = pool_for(charity(False))
+    people = pool.rows.without(range(1, len(pool.rows.types)))
+    people.amounts[:] += 10 * DAY
+    appeals = next(child for child in pool.children if child.name == "appeals")
+    rules = recounted(pool.notes.rules, ["joined"], people, pool.children)
+    (rule,) = (rule for rule in rules if rule.text == "joined <= `appeals.day`")
+    is_early = appeals.table.amounts[:, -1] < people.amounts[appeals.parent_rows, 0]
+    assert rule.broken_rows == is_early.sum() > 0

@@ -149,8 +149,8 @@ class Job:
         "ViewName",
         Option(
             "text",
-            "'overall', the default, may change the --keep column. 'beyond-target' sends its true "
-            "values, and what they reveal then does not count against the budget.",
+            "Whether --keep values may be altered. 'overall' (the default): yes. 'beyond-target': "
+            "no, and the budget ignores whatever they reveal.",
             Panel.RECIPIENT,
         ),
     ] = "overall"

@@ -60,6 +60,7 @@ class Aspect(StrEnum):
     OWN_LEVELS = "own_levels"
     LAST_ROWS = "last_rows"
     RUNNING_TOTAL = "running_total"
+    SIBLINGS = "sibling_tables"
     ALL = "real_or_fake"
     UNSAMPLED = "unsampled_values"  # its `real` is a number of people
 

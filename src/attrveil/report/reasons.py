@@ -54,9 +54,10 @@ _FLAWS = {
     Aspect.HOURS: "{column} falls {when} in " + _BOTH,
     Aspect.GAPS: "The times from {other} to {column} are too {length}: {synthetic_share} of the "
     "synthetic ones are as short as the shortest {real_share} of yours",
-    Aspect.COMBINATIONS: "{synthetic_share} of the synthetic rows combine {column} and {other} "
-    "in a way that nobody in your table does",
-    Aspect.CHANGES: "{column} differs from the person's previous row in " + _BOTH,
+    Aspect.COMBINATIONS: "In {synthetic_share} of the synthetic rows, {column} and {other} have a "
+    "pair of values that never goes together in your data",
+    Aspect.CHANGES: "{column} is the same as in the person's previous row in {real_rest} of your "
+    "rows, and {synthetic_rest} of the synthetic ones",
     Aspect.REPEATS: "{column} repeats an earlier value of the person's in " + _BOTH,
     Aspect.STEPS: "The rises in {column} from a person's previous row are too {side}: " + _LOWEST,
     Aspect.OWN_LEVELS: "People's means of {column} are too {side}: " + _LOWEST,
@@ -64,6 +65,7 @@ _FLAWS = {
     "it, and {synthetic_share} of the synthetic rows break that",
     Aspect.RUNNING_TOTAL: "{column} changes by exactly {other} from one row to the next in "
     + _BOTH,
+    Aspect.SIBLINGS: "A person's {column} is also among their {other} in " + _BOTH,
     Aspect.UNSAMPLED: "At least {real:,.0f} people have a value of {column} that the generator's "
     "sample holds too seldom, so no synthetic row would have it. A larger --block-size gives a "
     "larger sample",
@@ -100,6 +102,7 @@ def _flaw(flaw: Flaw) -> str:
     column, other = (f"'{name}'" for name in (flaw.columns[0], flaw.columns[-1]))
     figures: dict[str, float | str] = {"real": flaw.real, "synthetic": flaw.synthetic}
     figures |= {"real_share": _share(flaw.real), "synthetic_share": _share(flaw.synthetic)}
+    figures |= {"real_rest": _share(1 - flaw.real), "synthetic_rest": _share(1 - flaw.synthetic)}
     side, length = ("high", "long") if flaw.real > flaw.synthetic else ("low", "short")
     is_lost = flaw.aspect is Aspect.WORDS and not flaw.synthetic
     template = _LOST_VALUE if is_lost else _FLAWS[flaw.aspect]

@@ -96,7 +96,7 @@ def _largest_leak(result: Json) -> _Leak:
         0.0,
         f"advantage on {listed(budgets)}, "
         + ("by the proof" if result["certificate"] else "in that no attack had a clear gain"),
-        "No attack open to this recipient did clearly better than chance.",
+        "No attack open to this recipient gained clearly from the file.",
     )
     return max(
         leaks,
@@ -141,10 +141,9 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
 def _exposed(named: Json, budgets: Json) -> Detail:
     hidden, column = named["hidden"], f"'{named['knows']}'"
     return Detail(
-        f"If the keys leaked to someone who knew {column}, they would learn the {hidden} of "
-        f"{named['share']:.1%} of the people, beyond those whom {column} gives away by itself."
-        + " The answer would then be no."
-        * (named["share"] > budgets[hidden])
+        f"With the keys file and each person's true {column}, someone could tell the {hidden} of a "
+        f"further {named['share']:.1%} of the people. The limit is {100 * budgets[hidden]:g}%"
+        + (", so a release to them would be refused." if named["share"] > budgets[hidden] else ".")
     )
 
 
@@ -174,9 +173,9 @@ def _copies(result: Json) -> Iterator[str]:
     if pool["pool"] == "own":
         yield f"Your pool holds exact copies of the rows of {people}."
         return
-    yield f"Released rows exactly match {people}, by coincidence."
+    yield f"The values of {people} equal those of some released row."
     expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
-    yield Detail(f"For comparison, an unrelated real sample would give {expected} such matches.")
+    yield Detail(f"Such matches happen by chance. An unrelated real sample would give {expected}.")
 
 
 def _may_learn_more(result: Json) -> bool:
@@ -191,7 +190,7 @@ def _with_a_true_value(result: Json) -> str:
         return "No single true value of a person was found to add more than the budget."
     if not undoing:
         return (
-            "Even with the keys file and one real column, a test attacker stayed within the "
+            "Even with the keys file and one real column, no test attack was clearly over the "
             "budget. Several columns together might reveal more."
         )
     names = quoted(undoing, "or")

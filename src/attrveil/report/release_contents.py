@@ -12,8 +12,8 @@ def contents(result: Json) -> tuple[str, ...]:
     if result["certificate"] and result["table"]:
         hidden = listed(result["budgets"], "or")
         sentences.append(
-            f"Even a value that normally gives away {hidden} does not do so here, because the "
-            "synthetic rows were shared out at random."
+            f"A value that looks like a clue to {hidden} is not one here, because a lottery "
+            "decided which rows could go to whom."
         )
     return tuple(sentences)
 

@@ -16,7 +16,7 @@ from attrveil.report.decision import listed as in_a_sentence
 from attrveil.report.release_utility import given
 
 _NAMED_COLUMNS = 6
-_MANY_BREACHES = 0.05  # released rows for each person
+_MANY_BREACHES = 0.02  # released rows for each person
 _PEOPLE = "person", "people"
 # They hold for every release, so the terminal leaves them to the page.
 STANDING_LIMITS = (
@@ -51,13 +51,13 @@ def not_covered(
     for hidden in scope.hidden:
         if hidden.rare_classes:
             yield (
-                f"{hidden.name} has {counted(hidden.rare_classes, 'class', 'classes')} with fewer "
-                f"than {SEARCHABLE} people. The attacks cannot tell whether the file exposes them."
+                f"In {hidden.rare_classes} of the classes of {hidden.name}, there are fewer than "
+                f"{SEARCHABLE} people. The attacks cannot tell whether the file exposes them."
             )
         if hidden.least_shown_gain > 2 * budgets[hidden.name]:
             gain = f"{min(hidden.least_shown_gain, 1):.2f}"
             gain += f" on {hidden.name}" * (len(scope.hidden) > 1)
-            yield f"With so few people, the simulated attacks could miss a gain of {gain}."
+            yield f"With so few people, the tests could miss an advantage of up to {gain}."
         if len(classes := hidden.classes) > 2:
             yield (
                 f"The classes of {hidden.name} are {listed(classes, len(classes))}. If one of them "
@@ -86,8 +86,8 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
             counts[_NAMED_COLUMNS:] = [f"some of {len(counts) - _NAMED_COLUMNS} other columns"]
         yield (
             f"Values that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
-            "identify them. Most rare amounts were replaced by invented ones. Other rare values "
-            f"were merged into a common value, or into a category named '{OTHER}'. That concerns "
+            "identify them. Most rare numbers were replaced by invented ones. Rare categories, and "
+            f"the remaining rare numbers, were merged into a common value or into '{OTHER}': "
             f"{in_a_sentence(counts)}."
         )
     for columns in scope.broken:
@@ -121,11 +121,12 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
         )
     if scope.thin_rows:
         one, several = ("row", "rows") if scope.group and not scope.new_row_counts else _PEOPLE
-        alike = f", and by {given(jsonable(scope))}" if scope.strata > 1 else ""
+        groups = in_a_sentence(hidden.name for hidden in scope.hidden)
+        groups += f" and by {given(jsonable(scope))}" * (scope.strata > 1)
         yield (
-            f"Matching is done in groups, by hidden class{alike}. Groups of under "
-            f"{POORLY_MATCHED} hold {counted(scope.thin_rows, one, several)}, whose results "
-            "will be less accurate. They are protected like the rest."
+            f"People are grouped by {groups}. Results will be less accurate for the "
+            f"{counted(scope.thin_rows, one, several)} in groups smaller than {POORLY_MATCHED}. "
+            "They are protected like the rest."
         )
 
 

@@ -9,8 +9,8 @@ from attrveil.report.decision import Detail, Json, Measure, counted, listed, qua
 _WIDE_MARGIN = 0.1
 _POOR_AUC = 0.8
 _USES = {
-    "joined_back": ("Scores joined back", "you join the recipient's scores back to your people"),
-    "on_raw_rows": ("Model on real rows", "you run the recipient's model on real rows"),
+    "joined_back": ("Scores joined back", "The recipient's scores predict your people's"),
+    "on_raw_rows": ("Model on real rows", "Run on real rows, the recipient's model predicts"),
 }
 
 
@@ -37,10 +37,7 @@ def utility_measures(result: Json) -> Iterator[Measure]:
                 meaning = f"Even your real rows hardly predict {kept['name']}"
                 yield Measure("recipient", label, "unknown", meaning)
             else:
-                meaning = (
-                    f"How much of the power to predict {kept['name']} is left if {when}. It is "
-                    "an estimate, and 100% means no loss"
-                )
+                meaning = f"{when} {kept['name']} about this well. Real data would give 100%"
                 if (margin := _margin(kept)) > _WIDE_MARGIN and use == "joined_back":
                     meaning += f". With so few people, it may be {100 * margin:.0f} points off"
                 yield Measure("recipient", label, _share(kept[use]), meaning)
@@ -75,7 +72,7 @@ def utility_in_words(result: Json) -> Iterator[str]:
                 f"{_share(kept['on_raw_rows'])}."
             )
             if (margin := _margin(kept)) > _WIDE_MARGIN:
-                yield f"Those figures may be off by {100 * margin:.0f} percentage points."
+                yield f"The first figure could be {100 * margin:.0f} points higher or lower."
     if auc := _real_or_fake(result):
         poor = " That is poor." * (float(auc) > _POOR_AUC)
         yield f"A classifier tells it from real data with AUC {auc} (0.5 is best).{poor}"
@@ -152,8 +149,8 @@ def _cost_of_undeclared(result: Json) -> Iterator[str]:
         yield (
             f"{count:,} people{_of_sample(result)} gave no answer for "
             f"{quoted(result['budgets'], 'or')}. They get random rows, which protects them but "
-            "makes their results useless. The keys mark them in the column at_random. If a blank "
-            "there is a group of its own, fill it with a label such as 'none'."
+            "makes their results useless. The keys mark them in the column at_random. If no answer "
+            "really means 'none', write that in your data."
         )
 
 
@@ -166,7 +163,8 @@ def _about_table(result: Json) -> Iterator[str]:
             hidden = listed(result["budgets"])
             yield f"To hide {hidden}, '{name}' was changed on purpose in {where}."
             yield Detail(
-                f"To send the true '{name}', and whatever it reveals, pass `--view beyond-target`."
+                f"To leave '{name}' unchanged, pass `--view beyond-target`. It will then reveal "
+                f"something about {hidden}."
             )
         else:
             yield Detail(f"Every value of '{name}' is unchanged.")
@@ -181,10 +179,13 @@ def _about_table(result: Json) -> Iterator[str]:
     if analyses := table["analyses"]:
         yield Detail(_moved_most(analyses))
     if rules := scope["rules"]:
-        broken = sum(bool(rule["broken_rows"]) for rule in rules)
-        rows = f"released rows{_of_sample(result)}"
-        outcome = f"Some {rows} break {broken} of" if broken else f"All {rows} obey"
-        yield Detail(f"{outcome} the rules between your columns, which are listed below.")
+        worst = max(rules, key=lambda rule: rule["broken_rows"])
+        rows = counted(worst["broken_rows"], "released row") + _of_sample(result)
+        yield Detail(
+            f"The rule {worst['text']} is broken in {rows}. All rules are listed below."
+            if worst["broken_rows"]
+            else "The release obeys every rule that was found between your columns, or declared."
+        )
 
 
 def _about_batch(result: Json) -> Iterator[str]:
@@ -223,8 +224,8 @@ def _moved_most(analyses: Json) -> str:
         return f"{opening}, none changed."
     return (
         f"{opening}, {most['what']} changed most, from {statistic(most, 'before')} to "
-        f"{statistic(most, 'after')}. That is {most['moved'] / 1.96:.1f} times what "
-        "sampling error explains."
+        f"{statistic(most, 'after')}. The change is {most['moved'] / 1.96:.1f} times the "
+        "margin of error."
     )
 
 

@@ -56,7 +56,7 @@ WAYS = {
     ),
     "drop_unfaithful": (
         "If the recipient can do without {subject}, use --drop.",
-        "The file would hold only the other columns.",
+        "Everything else would still be sent.",
     ),
     "approximate": (
         "If rough values of {subject} will do, warn the recipient, and use --approximate.",
@@ -81,7 +81,7 @@ def way_in_words(way: Json) -> str:
     ]
     sentences = [way["when"], way["in_file"]]
     if kept:
-        sentences.append(f"The release would keep {listed(kept)}.")
+        sentences.append(f"The release would keep roughly {listed(kept)}.")
     elif (unchanged := way["unchanged_cells"]) is not None:
         sentences.append(f"Of the released values, {unchanged:.0%} would equal the real ones.")
     if columns := way["still_undone_by"]:

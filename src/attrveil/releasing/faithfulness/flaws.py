@@ -115,14 +115,32 @@ def _shares(sides: Sides, seen: Observed, clear: float) -> Iterator[Found]:
     else:
         marks = values[:, None] == np.unique(values)
     (before, after), errors = _means(marks, sides.people[rows], is_fake)
-    effect = 2 * np.abs(np.arcsin(np.sqrt(before)) - np.arcsin(np.sqrt(after)))
-    effect *= np.abs(before - after) > clear * np.hypot(*errors)
+    effect = _effects(before, after, errors, clear)
     if seen.aspect in _FINE_POINTS:
         effect /= 1 + (np.minimum(before, 1 - before) > 0.01)
     if effect.max() > _MISLEADING_BY_ASPECT.get(seen.aspect, _MISLEADING):
         worst = np.flatnonzero(effect > 0.999 * effect.max())[-1]  # of yes and no, the yes
         when = int(np.unique(values)[worst]) if seen.aspect in _OF_THE_CALENDAR else None
         yield Found(seen.aspect, seen.places, float(before[worst]), float(after[worst]), when)
+
+
+def misleading_shares(
+    real: tuple[np.ndarray, np.ndarray], pool: tuple[np.ndarray, np.ndarray]
+) -> tuple[float, float] | None:
+    """Each side is a mark and a person for each row. Gives both shares, if they are a flaw."""
+    if not (len(real[0]) and len(pool[0])):
+        return None
+    marks, people = (np.concatenate(parts) for parts in zip(real, pool, strict=True))
+    is_fake = np.arange(len(marks)) >= len(real[0])
+    (before, after), errors = _means(marks[:, None], people, is_fake)
+    is_flaw = _effects(before, after, errors, _STANDARD_ERRORS)[0] > _MISLEADING
+    return (float(before[0]), float(after[0])) if is_flaw else None
+
+
+def _effects(before: np.ndarray, after: np.ndarray, errors: np.ndarray, clear: float) -> np.ndarray:
+    """Cohen's h, or 0 where the difference is not `clear` standard errors."""
+    effect = 2 * np.abs(np.arcsin(np.sqrt(before)) - np.arcsin(np.sqrt(after)))
+    return effect * (np.abs(before - after) > clear * np.hypot(*errors))
 
 
 def _means(

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attrveil.auditing.decision import Flaw
+from attrveil.auditing.decision import Aspect, Flaw
 from attrveil.core.records import Estimate
 from attrveil.core.sampling import child_rng
 from attrveil.core.table import Table
 from attrveil.releasing.faithfulness.aspects import Side
 from attrveil.releasing.faithfulness.detection import least_flattering
 from attrveil.releasing.faithfulness.flaws import PoolCheck, check_pool
+from attrveil.releasing.faithfulness.siblings import sibling_flaws
 from attrveil.releasing.population.pool import Pool
 from attrveil.releasing.population.population import Population
 from attrveil.releasing.synthesis.synthesiser import Synthesiser, kind_for
@@ -53,6 +54,7 @@ def _check(population: Population, pool: Pool, approximate: Collection[str]) -> 
         )
         checks.append(check_pool(real, drawn, rng, approximate, n_judged=len(pair[0].table.types)))
     flaws = tuple(flaw for check in checks for flaw in check.flaws)
+    flaws += tuple(sibling_flaws(linking, pool.children, approximate)) if linking else ()
     return PoolCheck(flaws, least_flattering(check.real_or_fake for check in checks))
 
 
@@ -68,7 +70,7 @@ def most_faithful(
             return Attempt(synthesiser, chain([pool], pools), (), ())
         flaws, real_or_fake = _check(population, pool, approximate)
         attempts.append(Attempt(synthesiser, [pool], flaws, population.flaws, real_or_fake))
-        if not flaws:
+        if all(flaw.aspect is Aspect.SIBLINGS for flaw in flaws):  # no other way would mend those
             break
         population = replace(population, flaws=population.flaws + flaws)
     return min(attempts, key=lambda attempt: len(attempt.flaws))

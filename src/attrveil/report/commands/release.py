@@ -29,22 +29,23 @@ __all__ = ["attack_rows", "decide", "draw_schema", "given", "next_steps", "plots
 
 _MOST_WORDS = 695
 _AGAIN = Detail(
-    "You may release the same people again, for example each month. Do not release them after "
-    "every small change, or run the command repeatedly to get a better report."
+    "You may release the same people again, for example each month. Do not do so after every small "
+    "change. Do not rerun the command to get a better report."
 )
 _REPLACED = Detail(
     "A command with --overwrite replaces this report, so copy it if you need a record."
 )
 _UNCHECKED = Detail(
-    "attrveil cannot check that assumption. Do not approve this release if the recipient could get "
-    "the keys file, or could link rows to people in some other way."
+    "attrveil cannot check that assumption. It is false if the recipient gets the keys file, or "
+    "any other list of whose row is whose. It still holds if they can only guess from similar "
+    "values, because such guessing was tested."
 )
 _ONLY_TESTED = (
     "Because of that proof, the verdict is called 'certified'. The proof does not cover someone "
     "who already knows other facts about a person, so attrveil simulated such attackers. {}"
 )
-_NEED_KEYS = "They succeeded only if they also had the keys file, which links rows to people."
-_FAILED = "They failed."
+_NEED_KEYS = "They succeeded only if they also knew whose row is whose."
+_FAILED = "None was clearly over the budget."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
     "--carry": "carried columns go with the rows",
@@ -189,7 +190,7 @@ def _what_a_yes_means(result: Json) -> list[str]:
         )
     outcome = _NEED_KEYS if result["undone_by"] else _FAILED
     if result["recipient"]["identified"]:
-        outcome = "Those who knew only what is assumed below failed."
+        outcome = "None who knew only what is assumed below was clearly over the budget."
     return [*sentences, Detail(_ONLY_TESTED.format(outcome))]
 
 

@@ -19,6 +19,7 @@ from attrveil.releasing.population.population import Population
 from attrveil.releasing.synthesis.folds import FoldGenerators
 from attrveil.releasing.synthesis.kinds.generated import Generated
 from attrveil.releasing.synthesis.linked.child_model import ChildModel
+from attrveil.releasing.synthesis.linked.recounting import recounted
 from attrveil.releasing.synthesis.linked.references import with_valid_references
 from attrveil.releasing.synthesis.linked.traits import describing_columns
 from attrveil.releasing.synthesis.training import Examples, TrainingSet
@@ -95,17 +96,19 @@ class Linked:
             notes += said
         n_own = len(population.pooled) - len(linking.summaries)
         people = Table.of(first.rows.types[:n_own], table_of(own[:n_own]).columns, len(population))
-        notes.append(self._add_up(people, children, population))
+        totals, changed = self._add_up(people, children, population)
+        together = _together([*notes, totals], population)
+        together = replace(together, rules=(*recounted(together.rules, changed, people, children),))
         columns = [*columns_of(people), *summarised(linking.summaries, children, len(population))]
         table = Table.of(population.named(population.pooled), table_of(columns).columns)
         if self.labels is not None:
             self._draw_labels(table, columns, population)
-        yield Pool("generated", table, _together(notes, population), tuple(children))
+        yield Pool("generated", table, together, tuple(children))
 
     def _add_up(
         self, people: Table, children: Sequence[ChildRows], population: Population
-    ) -> PoolNotes:
-        """A parent's totals are computed from its rows, the deepest first."""
+    ) -> tuple[PoolNotes, list[str]]:
+        """A parent's totals are computed from its rows, the deepest first, and are named."""
         assert population.linking is not None
         parents = [None, *(child.name for child in children)]
         real = dict(
@@ -123,6 +126,7 @@ class Linked:
             )
         )
         fixed, rules = {*population.known, *(kept.name for kept in population.keep)}, []
+        totals: list[str] = []
         for name, table in reversed(drawn.items()):
             names = [column.name for column in table.types]
             changed = [names.index(copy) for own in references[name] for copy in own.copies]
@@ -132,10 +136,11 @@ class Linked:
                 for rollup in find_rollups(real[name], free, theirs):
                     rollup.fill(table, child)
                     changed.append(rollup.target)
+                    totals.append(names[rollup.target])
                     rules.append(KeptRule(rollup.text(table, child), False, 0))
             if training := trainings[name]:
                 training.recompute(table, changed)
-        return PoolNotes(rules=tuple(rules))
+        return PoolNotes(rules=tuple(rules)), totals
 
     def _draw_labels(self, table: Table, columns: list[Column], population: Population) -> None:
         """Last, from the summaries of the rows that were drawn. A blank label stays blank."""
