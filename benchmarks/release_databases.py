@@ -33,7 +33,8 @@ def comparable(cells):
     if pd.api.types.infer_dtype(cells) in ("date", "datetime", "datetime64"):
         return (pd.to_datetime(cells) - pd.Timestamp(0)).dt.days.astype(float)
     is_number = pd.api.types.infer_dtype(cells) in ("integer", "floating", "mixed-integer-float")
-    return cells.astype(float) if is_number else cells.fillna("?").astype(str)
+    # The bank writes some blanks as a space, which a release writes as a blank.
+    return cells.astype(float) if is_number else cells.fillna("").astype(str).str.strip()
 
 
 def summaries(example, declared, tables):

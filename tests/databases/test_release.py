@@ -15,7 +15,7 @@ from release_steps import job_of, payroll, pool_for, population_of
 import attrveil
 from attrveil import InputError
 from attrveil.api.release.blocks import lost_events
-from attrveil.api.release.drawing import read_afresh
+from attrveil.api.release.drawing import approximate_columns, read_afresh
 from attrveil.inputs.dates import DAY
 from attrveil.releasing.assignment.permutation import assign
 from attrveil.releasing.assignment.rows import paired
@@ -515,3 +515,12 @@ def test_a_rule_is_counted_afresh_after_its_column_was_recomputed():
     (rule,) = (rule for rule in rules if rule.text == "joined <= `appeals.day`")
     is_early = appeals.table.amounts[:, -1] < people.amounts[appeals.parent_rows, 0]
     assert rule.broken_rows == is_early.sum() > 0
+
+
+@pytest.mark.parametrize("age", ["age", "customers.age", "`Customers.age`"])
+def test_a_column_of_the_people_may_be_named_with_its_table(age):
+    options = {"rule": f"{age} >= 18", "approximate": age.strip("`")}
+    job = job_of(None, tables=declared(shop(200)), **ROLES, **options)
+    population = read_afresh(job).population
+    assert [population.pooled[j] for j in population.rules[0].inputs] == ["age"]
+    assert approximate_columns(job, population) == ["age"]

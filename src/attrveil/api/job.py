@@ -149,8 +149,8 @@ class Job:
         "ViewName",
         Option(
             "text",
-            "Whether --keep values may be altered. 'overall' (the default): yes. 'beyond-target': "
-            "no, and the budget ignores whatever they reveal.",
+            "'overall', the default, may change some --keep values to hide the secret. "
+            "'beyond-target' sends them unchanged, even if they reveal it.",
             Panel.RECIPIENT,
         ),
     ] = "overall"

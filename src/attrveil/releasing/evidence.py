@@ -30,8 +30,8 @@ _TOO_FEW = (
 )
 
 ASSUMPTIONS = (
-    "The attacker looks at a person's released row, or at all of their rows if people are released "
-    "whole. They know none of that person's true values, apart from any declared as known.",
+    "The attacker sees what was released for one person. They know none of that person's true "
+    "values, apart from any that you declared as known.",
     "The advantage is 0 on average over all draws of the lottery. A single release still has "
     "sampling error.",
 )

@@ -23,6 +23,7 @@ class AttackRow(NamedTuple):
     gain: Json
     is_clear: bool  # whether it is more than sampling error
     counts: bool  # whether the assumed recipient can make this attack
+    is_proved: bool = False
 
 
 def attack_rows(result: Json, most_searches: int = 20) -> list[AttackRow]:
@@ -39,7 +40,7 @@ def attack_rows(result: Json, most_searches: int = 20) -> list[AttackRow]:
 
     rows = [row(f"sees {seen}", attack, 1) for attack in attacks["matched_rows"]]
     if result["certificate"]:  # under the proof, they have nothing but sampling error
-        rows = [attack._replace(is_clear=False) for attack in rows]
+        rows = [attack._replace(is_clear=False, is_proved=True) for attack in rows]
     searches, further = attacks["linkage"]["searches"], attacks["further_values"]
     rows += [
         row(f"searches the file by {search['knows']}", search, len(searches))
@@ -141,9 +142,9 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
 def _exposed(named: Json, budgets: Json) -> Detail:
     hidden, column = named["hidden"], f"'{named['knows']}'"
     return Detail(
-        f"With the keys file and each person's true {column}, someone could tell the {hidden} of a "
-        f"further {named['share']:.1%} of the people. The limit is {100 * budgets[hidden]:g}%"
-        + (", so a release to them would be refused." if named["share"] > budgets[hidden] else ".")
+        f"With the keys file and each person's true {column}, someone could tell the {hidden} of "
+        f"{named['share']:.1%} of the people. That leaves out the people whom {column} gives away "
+        f"by itself. Your budget lets at most {100 * budgets[hidden]:g}% be exposed."
     )
 
 
@@ -173,9 +174,9 @@ def _copies(result: Json) -> Iterator[str]:
     if pool["pool"] == "own":
         yield f"Your pool holds exact copies of the rows of {people}."
         return
-    yield f"The values of {people} equal those of some released row."
+    yield f"By chance, released rows match {people} in every column."
     expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
-    yield Detail(f"Such matches happen by chance. An unrelated real sample would give {expected}.")
+    yield Detail(f"An unrelated real sample would match {expected} of your people in every column.")
 
 
 def _may_learn_more(result: Json) -> bool:
@@ -188,9 +189,20 @@ def _with_a_true_value(result: Json) -> str:
     is_identified = result["recipient"]["identified"]
     if not undoing and is_identified:
         return "No single true value of a person was found to add more than the budget."
+    budgets = result["budgets"]
+    doubtful = (
+        attack
+        for attack in result["attacks"]["further_values"]  # the largest gain is first
+        if attack["gain"]["value"] > budgets.get(attack["hidden"], max(budgets.values()))
+    )
+    if not undoing and (worst := next(doubtful, None)):
+        return (
+            f"With the keys file and people's true '{worst['knows']}', a test attack gained "
+            f"{worst['gain']['value']:.2f}. The test cannot tell if that is really over the budget."
+        )
     if not undoing:
         return (
-            "Even with the keys file and one real column, no test attack was clearly over the "
+            "Even with the keys file and one real column, no test attack went over the "
             "budget. Several columns together might reveal more."
         )
     names = quoted(undoing, "or")

@@ -12,8 +12,8 @@ def contents(result: Json) -> tuple[str, ...]:
     if result["certificate"] and result["table"]:
         hidden = listed(result["budgets"], "or")
         sentences.append(
-            f"A value that looks like a clue to {hidden} is not one here, because a lottery "
-            "decided which rows could go to whom."
+            f"Some values may seem to give away {hidden}. They do not, because the synthetic rows "
+            "were allotted at random to each class of people."
         )
     return tuple(sentences)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from attrveil.core.cells import listed
 from attrveil.core.limits import MIN_PEOPLE
 from attrveil.core.records import jsonable
-from attrveil.core.table import OTHER
 from attrveil.releasing.attacks.recipient import Recipient
 from attrveil.releasing.attacks.target import Terms
 from attrveil.releasing.blocks.rare_values import LostValues
@@ -81,14 +80,10 @@ def not_covered(
 
 def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
     if scope.merged:
-        counts = [f"{counted(count, 'value')} of '{name}'" for name, count in scope.merged.items()]
-        if len(counts) > _NAMED_COLUMNS + 1:
-            counts[_NAMED_COLUMNS:] = [f"some of {len(counts) - _NAMED_COLUMNS} other columns"]
         yield (
-            f"Values that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
-            "identify them. Most rare numbers were replaced by invented ones. Rare categories, and "
-            f"the remaining rare numbers, were merged into a common value or into '{OTHER}': "
-            f"{in_a_sentence(counts)}."
+            f"A value that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
+            "identify them, so such values were replaced. That includes some in "
+            f"{listed(scope.merged, _NAMED_COLUMNS)}."
         )
     for columns in scope.broken:
         yield (
@@ -121,11 +116,9 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
         )
     if scope.thin_rows:
         one, several = ("row", "rows") if scope.group and not scope.new_row_counts else _PEOPLE
-        groups = in_a_sentence(hidden.name for hidden in scope.hidden)
-        groups += f" and by {given(jsonable(scope))}" * (scope.strata > 1)
         yield (
-            f"People are grouped by {groups}. Results will be less accurate for the "
-            f"{counted(scope.thin_rows, one, several)} in groups smaller than {POORLY_MATCHED}. "
+            f"Results will be less accurate for {counted(scope.thin_rows, one, several)}, because "
+            f"there were fewer than {POORLY_MATCHED} synthetic {several} to choose from for each. "
             "They are protected like the rest."
         )
 

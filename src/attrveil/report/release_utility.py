@@ -9,8 +9,8 @@ from attrveil.report.decision import Detail, Json, Measure, counted, listed, qua
 _WIDE_MARGIN = 0.1
 _POOR_AUC = 0.8
 _USES = {
-    "joined_back": ("Scores joined back", "The recipient's scores predict your people's"),
-    "on_raw_rows": ("Model on real rows", "Run on real rows, the recipient's model predicts"),
+    "joined_back": ("Scores joined back", "The recipient's scores for your people keep"),
+    "on_raw_rows": ("Model on real rows", "Applied to real rows, the recipient's model keeps"),
 }
 
 
@@ -37,7 +37,9 @@ def utility_measures(result: Json) -> Iterator[Measure]:
                 meaning = f"Even your real rows hardly predict {kept['name']}"
                 yield Measure("recipient", label, "unknown", meaning)
             else:
-                meaning = f"{when} {kept['name']} about this well. Real data would give 100%"
+                meaning = (
+                    f"{when} about this share of real data's power to predict '{kept['name']}'"
+                )
                 if (margin := _margin(kept)) > _WIDE_MARGIN and use == "joined_back":
                     meaning += f". With so few people, it may be {100 * margin:.0f} points off"
                 yield Measure("recipient", label, _share(kept[use]), meaning)
@@ -72,7 +74,8 @@ def utility_in_words(result: Json) -> Iterator[str]:
                 f"{_share(kept['on_raw_rows'])}."
             )
             if (margin := _margin(kept)) > _WIDE_MARGIN:
-                yield f"The first figure could be {100 * margin:.0f} points higher or lower."
+                low = max(min(kept["joined_back"]["utility"], 1) - margin, 0)
+                yield f"With so few people, the first figure could be as low as {low:.0%}."
     if auc := _real_or_fake(result):
         poor = " That is poor." * (float(auc) > _POOR_AUC)
         yield f"A classifier tells it from real data with AUC {auc} (0.5 is best).{poor}"
@@ -149,8 +152,8 @@ def _cost_of_undeclared(result: Json) -> Iterator[str]:
         yield (
             f"{count:,} people{_of_sample(result)} gave no answer for "
             f"{quoted(result['budgets'], 'or')}. They get random rows, which protects them but "
-            "makes their results useless. The keys mark them in the column at_random. If no answer "
-            "really means 'none', write that in your data."
+            "makes their results useless. The keys mark them in the column at_random. If a blank "
+            "is itself an answer, such as 'no disability', replace it with that value."
         )
 
 

@@ -181,7 +181,7 @@ def approximate_columns(job: Job, population: Population) -> list[str]:
     """With the parts of each."""
     parts = population.drawn_names()
     owners = [*dict.fromkeys([*parts.values(), *population.cells])]
-    named = [find_column(name, owners) for name in job.approximate]
+    named = [find_column(population.own_name(name), owners) for name in job.approximate]
     return [part for part, owner in parts.items() if owner in named]
 
 

@@ -156,6 +156,15 @@ class Population:
                 found[name] = own or self.rewrites.owner(name)
         return {**found, **(self.linking.helpers if self.linking else {})}
 
+    def own_name(self, name: str) -> str:
+        """A column of the people's table may be written with that table's name, or without it."""
+        family = self.linking and self.linking.family
+        table, _, column = name.partition(".")
+        is_own = (
+            family and match_column(table, [family.people]) and match_column(column, [*self.cells])
+        )
+        return column if is_own else name
+
     def named(self, names: Sequence[str]) -> list[Column]:
         return [self.columns[name] for name in names]
 

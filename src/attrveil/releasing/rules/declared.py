@@ -22,9 +22,11 @@ def with_rules(population: Population, texts: Sequence[str]) -> Population:
     own = population.named(population.pooled[: -len(linking.summaries) or None])
     tables = [own, *(columns_of(child.table) for child in linking.children)]
     rules: list[list[Comparison]] = [[] for _ in tables]
-    for text in (
-        _DOTTED.sub(lambda name: f"`{name[1]}`" if name[1] else name[0], t) for t in texts
-    ):
+
+    def quoted(name: re.Match[str]) -> str:
+        return f"`{population.own_name(name[1] or name[0].strip('`'))}`"
+
+    for text in (_DOTTED.sub(quoted, text) for text in texts):
         place = _table_of(text, tables)
         rules[place] += declared_rules([text], tables[place])
     if family := linking.family:

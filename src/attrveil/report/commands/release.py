@@ -29,16 +29,17 @@ __all__ = ["attack_rows", "decide", "draw_schema", "given", "next_steps", "plots
 
 _MOST_WORDS = 695
 _AGAIN = Detail(
-    "You may release the same people again, for example each month. Do not do so after every small "
-    "change. Do not rerun the command to get a better report."
+    "You may release the same people again each month. Do not release them whenever a few people "
+    "change, because comparing the files could expose those few. Do not rerun to get a better "
+    "report."
 )
 _REPLACED = Detail(
     "A command with --overwrite replaces this report, so copy it if you need a record."
 )
 _UNCHECKED = Detail(
     "attrveil cannot check that assumption. It is false if the recipient gets the keys file, or "
-    "any other list of whose row is whose. It still holds if they can only guess from similar "
-    "values, because such guessing was tested."
+    "any other list of whose row is whose. The answer is still yes if they can only guess whose "
+    "row is whose, since such guesses were tested."
 )
 _ONLY_TESTED = (
     "Because of that proof, the verdict is called 'certified'. The proof does not cover someone "
@@ -207,7 +208,7 @@ def _budget(result: Json) -> tuple[str, ...]:
         ]
     if result["certificate"]:
         error = max(attribute["sampling_error"] for attribute in hidden)
-        sentence = f"With so few people, an attack can score up to {error:.2f} by chance alone."
+        sentence = f"With so few people, an advantage under {error:.2f} cannot be told from luck."
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
         found += [sentence] * (is_large and result["decision"]["send"])
     return tuple(found)
