@@ -97,7 +97,7 @@ def sr_claims(grids):
 
     yield row("", "M_u", 0, 0.25, NONE)
     yield row("", "T", 0, 0.25, NONE)
-    yield row(", at an SR up to 0.3", "M_p", 0.3, 0.7, NEGATIVE, **lambdas("imposed_sr <= 0.3"))
+    yield row(", at SR 0 and 0.25", "M_p", 0.3, 0.7, NEGATIVE, **lambdas("imposed_sr <= 0.3"))
     yield row("", "M_u", 0.25, 0.51, FALL)
     yield row("", "M_p", 0.25, 0.51, RISE)
     for end in (0.64, 1):
@@ -122,7 +122,7 @@ def rule_claims(grids):
         for measure, claimed in ((aim, better), ("T", NEGATIVE)):
             for fixed in (0.5, blind):
                 gains = (_gain_of_rule(each, prefer, fixed, measure) for each in grids)
-                claim = f"{measure} when the rule for {prefer} replaces lambda {fixed}"
+                claim = f"{measure} as lambda goes from {fixed} to the rule's choice for {prefer}"
                 yield claim, WORDS[claimed], *(judged(each, *claimed) for each in gains)
 
 

@@ -102,11 +102,11 @@ class Experiments:
         yield "paper-claims", header, [(*row, "")[: len(header)] for row in rows]
         yield (
             "paper-checks",
-            ["quantity", *grids],
+            ["quantity", "the paper says", *grids],
             [
-                (claim, *(each.split(": ")[-1] for each in cells))
+                (claim, said, *(each.split(": ")[-1] for each in cells))
                 for judge in (claims.sr_claims, claims.rule_claims)
-                for claim, _, *cells in judge(grids.values())
+                for claim, said, *cells in judge(grids.values())
             ],
         )
         yield (

@@ -146,6 +146,19 @@ def test_a_true_value_that_leaks_only_beside_another_column_is_found_too():
     assert worst.gain.low > 0.8
 
 
+def test_a_leak_of_one_secret_does_not_cut_short_the_search_for_another():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(1_500, 24))).add_prefix("c")
+    first, second = np.arange(1_500) // 2 % 2, np.arange(1_500) % 2
+    target = target_for(population_of(table.assign(p=first, q=second), hide=["p", "q"]))
+    released = target.rows.items.copy()
+    released[:, 0] ^= first
+    released[:, 17] = rng.integers(2, size=1_500)
+    released[:, 3] = target.rows.items[:, 17] ^ second
+    gains = attack_further_values(replace(target, released=released), is_decisive=False)
+    assert {("p", "c0"), ("q", "c17")} <= {(g.hidden, g.knows) for g in gains if g.gain.low > 0.8}
+
+
 def test_the_report_holds_no_row_no_key_and_no_markup_of_the_user_s(run):
     folder, _, result, _, _, keys = run
     page = (folder / "report.html").read_text(encoding="utf-8")

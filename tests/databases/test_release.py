@@ -16,12 +16,10 @@ import attrveil
 from attrveil import InputError
 from attrveil.api.release.blocks import lost_events
 from attrveil.api.release.drawing import approximate_columns, read_afresh
-from attrveil.inputs.dates import DAY
 from attrveil.releasing.assignment.permutation import assign
 from attrveil.releasing.assignment.rows import paired
 from attrveil.releasing.faithfulness.siblings import sibling_flaws
 from attrveil.releasing.output.linked import released_people
-from attrveil.releasing.synthesis.linked.recounting import recounted
 from attrveil.report.release_contents import contents
 
 SCHEMA = """
@@ -504,17 +502,6 @@ def test_a_lost_tie_between_two_tables_of_one_person_is_a_flaw(answers):
     flaws = list(sibling_flaws(population.linking, pool.children, ()))
     assert [flaw.real for flaw in flaws] == [1.0] * answers
     assert not list(sibling_flaws(population.linking, pool.children, ["gifts.campaign"]))
-
-
-def test_a_rule_is_counted_afresh_after_its_column_was_recomputed():
-    pool = pool_for(charity(False))
-    people = pool.rows.without(range(1, len(pool.rows.types)))
-    people.amounts[:] += 10 * DAY
-    appeals = next(child for child in pool.children if child.name == "appeals")
-    rules = recounted(pool.notes.rules, ["joined"], people, pool.children)
-    (rule,) = (rule for rule in rules if rule.text == "joined <= `appeals.day`")
-    is_early = appeals.table.amounts[:, -1] < people.amounts[appeals.parent_rows, 0]
-    assert rule.broken_rows == is_early.sum() > 0
 
 
 @pytest.mark.parametrize("age", ["age", "customers.age", "`Customers.age`"])

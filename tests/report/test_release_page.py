@@ -1,9 +1,12 @@
 """A release's page follows its decision, and has one number for the attacker."""
 
+import numpy as np
 import pytest
 from release_steps import payroll
 
 import attrveil
+from attrveil.releasing.measures.fidelity import _distribution
+from attrveil.releasing.population.columns import column_of_amounts
 from attrveil.report.commands.release import decide
 from attrveil.report.page import render_page
 
@@ -66,3 +69,27 @@ def test_the_page_sorts_the_written_columns_into_synthetic_true_and_absent():
         is_drawn = name in result.released and name != "desk"
         found = (name in synthetic, name in true, name in absent)
         assert found == (is_drawn, name == "desk", name not in result.released)
+
+
+@pytest.mark.parametrize("bins", [[], ["b"]])
+def test_the_page_does_not_say_of_a_known_column_that_it_reveals_nothing(release, bins):
+    reassurance = decide(release).contents[-1]
+    release["scope"] |= {"known": ["b"], "binned_known": bins}
+    held, *rest = decide(release).contents
+    assert reassurance not in rest
+    assert " b." in held.split("True")[1]
+
+
+def test_a_table_with_no_blank_label_gets_one_more_caution(release):
+    release["scope"]["blanks"] = []
+    filled = decide(release).measures_in_words
+    release["scope"]["blanks"] = [release["utility"][0]["name"]]
+    assert set(decide(release).measures_in_words) < set(filled)
+
+
+def test_an_amount_that_fills_one_person_s_many_rows_is_not_printed():
+    people = np.concatenate([np.zeros(30, dtype=int), np.arange(1, 301)])
+    amounts = np.concatenate([np.full(30, 1234.567), np.linspace(0, 2_000, 300).round()])
+    column = column_of_amounts("paid", "number", amounts)
+    shares = _distribution(column, np.full(len(people), column.codes[0]), people)
+    assert [share.label for share in shares if share.after] == ["1230"]

@@ -49,7 +49,8 @@ class Job:
         Sequence[str],
         Option(
             "texts",
-            "The column that the recipient will predict. Repeat the flag for several.",
+            "The column that the recipient will predict. Leave it blank for the people whom they "
+            "should score. Repeat the flag for several.",
             metavar="COL",
         ),
     ] = ()
@@ -141,7 +142,8 @@ class Job:
         bool,
         Option(
             "switch",
-            "You state that the earlier identified release of these people was never sent.",
+            "For an identified recipient only: you state that your earlier release of these "
+            "people was never sent.",
             Panel.RECIPIENT,
         ),
     ] = False
@@ -149,8 +151,8 @@ class Job:
         "ViewName",
         Option(
             "text",
-            "'overall', the default, may change some --keep values to hide the secret. "
-            "'beyond-target' sends them unchanged, even if they reveal it.",
+            "With 'overall', the default, some values of the column to predict are changed, so "
+            "that it does not reveal the hidden column. 'beyond-target' sends its true values.",
             Panel.RECIPIENT,
         ),
     ] = "overall"

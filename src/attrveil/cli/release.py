@@ -23,8 +23,8 @@ def release(
 
     Each synthetic row stands for one of your rows, so you can join the
     recipient's results back to real people. attrveil proves that a row reveals
-    nothing about the hidden column, attacks the file, and writes it only if the
-    answer is yes. The budget is 0.05 unless you set one.
+    nothing about the hidden column. It also attacks the file, and writes it only
+    if no attack does clearly better than --max-advantage allows (default: 0.05).
 
     Examples:
       attrveil release people.csv --hide sex --keep income \\

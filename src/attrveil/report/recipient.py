@@ -135,7 +135,7 @@ def _vector(vector: Json) -> tuple[Gauge, str]:
     return Gauge(
         "recipient", "of neighbours kept", f"{recall:.0%}", recall, ends=("none", "all")
     ), (
-        f"The vectors keep {max(variance, 0):.0%} of the inputs' variance. On average, "
-        f"{recall:.0%} of a row's ten nearest neighbours in the input, among "
-        f"{vector['searched_rows']:,} rows, are also its nearest in the output."
+        f"The vectors keep {max(variance, 0):.0%} of the inputs' variance. A row keeps about "
+        f"{recall:.0%} of its ten nearest neighbours, in a search of "
+        f"{vector['searched_rows']:,} rows."
     )

@@ -97,7 +97,7 @@ def _largest_leak(result: Json) -> _Leak:
         0.0,
         f"advantage on {listed(budgets)}, "
         + ("by the proof" if result["certificate"] else "in that no attack had a clear gain"),
-        "No attack open to this recipient gained clearly from the file.",
+        "No attack that this recipient could make gained more than sampling error.",
     )
     return max(
         leaks,
@@ -122,7 +122,7 @@ def attacker_gauges(result: Json) -> list[Gauge]:
 def attacker_gets(result: Json) -> tuple[str, ...]:
     found = [_largest_leak(result).sentence, _with_a_true_value(result)]
     if not _may_learn_more(result):  # otherwise the first sentence has said it
-        found += [_exposed(named, result["budgets"]) for named in result["given_away"][:1]]
+        found += [_exposed(named) for named in result["given_away"][:1]]
     found += [*_finding_own_row(result), *_outside_the_proof(result)]
     found += [
         f"The known columns by themselves give an advantage of {hidden['known_alone']:.2f} on "
@@ -139,12 +139,12 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
     return (*found, *_copies(result))
 
 
-def _exposed(named: Json, budgets: Json) -> Detail:
+def _exposed(named: Json) -> Detail:
     hidden, column = named["hidden"], f"'{named['knows']}'"
     return Detail(
         f"With the keys file and each person's true {column}, someone could tell the {hidden} of "
-        f"{named['share']:.1%} of the people. That leaves out the people whom {column} gives away "
-        f"by itself. Your budget lets at most {100 * budgets[hidden]:g}% be exposed."
+        f"{named['share']:.1%} of the people, not counting those whose {hidden} is plain from "
+        f"{column} alone. This recipient cannot do that, so it does not affect the answer."
     )
 
 
@@ -174,9 +174,11 @@ def _copies(result: Json) -> Iterator[str]:
     if pool["pool"] == "own":
         yield f"Your pool holds exact copies of the rows of {people}."
         return
-    yield f"By chance, released rows match {people} in every column."
     expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
-    yield Detail(f"An unrelated real sample would match {expected} of your people in every column.")
+    yield (
+        f"The file happens to hold the unique row of {people}. Unrelated real data would match "
+        f"{expected}."
+    )
 
 
 def _may_learn_more(result: Json) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from attrveil.report.decision import Json, listed
+from attrveil.report.release_utility import known_values
 
 _NAMED = 20  # columns in one sentence
 
@@ -12,8 +13,11 @@ def contents(result: Json) -> tuple[str, ...]:
     if result["certificate"] and result["table"]:
         hidden = listed(result["budgets"], "or")
         sentences.append(
-            f"Some values may seem to give away {hidden}. They do not, because the synthetic rows "
-            "were allotted at random to each class of people."
+            f"Whatever the true values reveal about {hidden}, the recipient learns. The synthetic "
+            "values add nothing to that, even where they seem to."
+            if result["scope"]["known"]
+            else f"A row may look typical of one {hidden}, but that says nothing about the "
+            f"{hidden} of the real person whom it stands for."
         )
     return tuple(sentences)
 
@@ -21,13 +25,15 @@ def contents(result: Json) -> tuple[str, ...]:
 def _of_table(result: Json) -> Iterator[str]:
     roles = {column["name"]: column["role"] for column in result["run"]["columns"]}
     scope, released = result["scope"], result["released_columns"]
-    true = [name for name in released if roles.get(name) == "carried" or name in _true(scope)]
+    exact = {*scope["known"]} - {*scope["binned_known"]}
+    true = [name for name in released if roles.get(name) == "carried" or name in exact]
     ids = {scope["group"], result["run"]["arguments"].get("key_column")}.difference(true)
     kinds = {
         "Synthetic values, which often equal the person's real ones": [
-            name for name in released if name not in (*true, *ids)
+            name for name in released if name not in (*true, *ids, *scope["binned_known"])
         ],
         "True values": true,
+        "True bins, with a synthetic value inside each": [*scope["binned_known"]],
         "Random ids": [name for name in released if name in ids],
     }
     held = [f"{kind}: {_some(names)}." for kind, names in kinds.items() if names]
@@ -36,12 +42,8 @@ def _of_table(result: Json) -> Iterator[str]:
     yield f"Left out: {_some([*result['budgets'], *absent])}."
 
 
-def _true(scope: Json) -> list[str]:
-    return [name for name in scope["known"] if name not in scope["binned_known"]]
-
-
 def _of_database(result: Json) -> Iterator[str]:
-    known = _true(result["scope"])
+    known = known_values(result["scope"])
     true = f" True values: {_some(known)}." if known else ""
     dropped = result["run"]["arguments"].get("drop") or []
     absent = [*result["budgets"], *([dropped] if isinstance(dropped, str) else dropped)]

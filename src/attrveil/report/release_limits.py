@@ -19,6 +19,7 @@ _MANY_BREACHES = 0.02  # released rows for each person
 _PEOPLE = "person", "people"
 # They hold for every release, so the terminal leaves them to the page.
 STANDING_LIMITS = (
+    "Check that no other column is a secret too, such as race or health. Hide or drop any that is.",
     "The file shows general patterns, such as which columns go together.",
     "The budget is an average over people, so a few people's secrets may be easier to guess.",
     "A real value can appear if five or more people share it. There is no differential privacy.",
@@ -56,7 +57,7 @@ def not_covered(
         if hidden.least_shown_gain > 2 * budgets[hidden.name]:
             gain = f"{min(hidden.least_shown_gain, 1):.2f}"
             gain += f" on {hidden.name}" * (len(scope.hidden) > 1)
-            yield f"With so few people, the tests could miss an advantage of up to {gain}."
+            yield f"With so few people, the attacks could miss a leak as large as {gain}."
         if len(classes := hidden.classes) > 2:
             yield (
                 f"The classes of {hidden.name} are {listed(classes, len(classes))}. If one of them "
@@ -82,7 +83,7 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
     if scope.merged:
         yield (
             f"A value that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
-            "identify them, so such values were replaced. That includes some in "
+            "identify them. Such values were replaced by invented or common ones, in "
             f"{listed(scope.merged, _NAMED_COLUMNS)}."
         )
     for columns in scope.broken:
@@ -94,7 +95,7 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
     for rule in (rule for rule in scope.rules if rule.declared and rule.broken_rows):
         yield (
             f"The rule {rule.text} is broken in {counted(rule.broken_rows, 'released row')}, "
-            "because it conflicts there with another rule or with a known column."
+            "because it conflicts there with another rule, a known column or a computed total."
         )
     found = [rule for rule in scope.rules if not rule.declared]
     worst = max(found, key=lambda rule: rule.broken_rows, default=None)

@@ -68,17 +68,21 @@ def utility_in_words(result: Json) -> Iterator[str]:
         if None in (kept[use]["utility"] for use in _USES):
             yield f"Even your real rows hardly predict {kept['name']}, so its utility is unknown."
         else:
-            yield (
-                f"If you join the recipient's scores back, you keep {_share(kept['joined_back'])} "
-                f"of the power to predict {kept['name']}. If you run their model on real rows, "
-                f"{_share(kept['on_raw_rows'])}."
-            )
+            unsure = ""
             if (margin := _margin(kept)) > _WIDE_MARGIN:
                 low = max(min(kept["joined_back"]["utility"], 1) - margin, 0)
-                yield f"With so few people, the first figure could be as low as {low:.0%}."
+                unsure = f" (perhaps only {low:.0%})"
+            yield (
+                f"Scores that you join back keep {_share(kept['joined_back'])}{unsure} of real "
+                f"data's power to predict {kept['name']}. The recipient's model keeps "
+                f"{_share(kept['on_raw_rows'])} if you run it on real rows."
+            )
+    if result["utility"] and not result["scope"]["blanks"]:
+        labels = quoted((kept["name"] for kept in result["utility"]), "and")
+        yield f"To have people scored, blank their {labels}, or the scores will look too good."
     if auc := _real_or_fake(result):
         poor = " That is poor." * (float(auc) > _POOR_AUC)
-        yield f"A classifier tells it from real data with AUC {auc} (0.5 is best).{poor}"
+        yield f"A classifier tells the rows from real ones with AUC {auc} (0.5 is best).{poor}"
     if vectors := result["vectors"]:
         yield f"A vector keeps {vectors['neighbour_recall']['value']:.0%} of its ten neighbours."
 
@@ -166,8 +170,8 @@ def _about_table(result: Json) -> Iterator[str]:
             hidden = listed(result["budgets"])
             yield f"To hide {hidden}, '{name}' was changed on purpose in {where}."
             yield Detail(
-                f"To leave '{name}' unchanged, pass `--view beyond-target`. It will then reveal "
-                f"something about {hidden}."
+                f"Those changes make '{name}' alike for every {hidden}, so tell the recipient. "
+                f"`--view beyond-target` sends its true values, with what they reveal of {hidden}."
             )
         else:
             yield Detail(f"Every value of '{name}' is unchanged.")

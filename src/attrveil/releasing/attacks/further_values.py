@@ -70,7 +70,7 @@ def attack_further_values(
                 labels = (column for column in seen.target.learnable if column.name in kept)
                 attacks += [partial(seen.attack, hidden, column) for column in labels]
             gains += in_threads(operator.call, attacks)
-            if not (is_decisive or _has_clear_leak(gains, target.budgets)):
+            if not (is_decisive or _has_clear_leak(gains, hidden.name, target.budgets)):
                 tried = {column.name for column in suspects}
                 untried = [column for column in others if column.name not in tried]
                 suspects = _most_suspect(untried, screen, _SUSPECTS)
@@ -82,8 +82,9 @@ def attack_further_values(
     return list(by_column.values())
 
 
-def _has_clear_leak(gains: list[Gain | None], budgets: Mapping[str, float]) -> bool:
-    return any(attack.gain.low > max(budgets.values()) for attack in filter(None, gains))
+def _has_clear_leak(gains: list[Gain | None], hidden: str, budgets: Mapping[str, float]) -> bool:
+    own = (attack for attack in filter(None, gains) if attack.hidden == hidden)
+    return any(attack.gain.low > max(budgets.values()) for attack in own)
 
 
 def _most_suspect(

@@ -16,6 +16,7 @@ from attrveil.core.dataset import Attribute
 from attrveil.core.limits import MIN_CLASS_ROWS
 from attrveil.core.sampling import child_rng
 from attrveil.core.table import OTHER
+from attrveil.inputs.column_types import count_people
 from attrveil.inputs.dates import DAY
 from attrveil.releasing.assignment.table_rows import TableRows
 from attrveil.releasing.assignment.vector_rows import VectorRows
@@ -157,28 +158,32 @@ def _distribution(column: Column, released: np.ndarray, groups: np.ndarray) -> t
     before = Attribute("", levels[column.codes], ("",) * (levels.max() + 1))
     counts, after = before.counts(), np.bincount(levels[released], minlength=before.n_classes)
     shown = np.bincount(released, minlength=column.n_codes) > 0  # so no label is a rare value
+    is_common = count_people(column.codes, groups, column.n_codes) >= MIN_CLASS_ROWS
     totals: dict[str, np.ndarray] = {}
     for level, people in enumerate(before.people(groups)):
         codes = np.flatnonzero((levels == level) & shown)
-        label = _label(column, codes, shown) if people >= MIN_CLASS_ROWS and len(codes) else OTHER
+        is_named = people >= MIN_CLASS_ROWS and len(codes)
+        label = _label(column, codes, shown, is_common) if is_named else OTHER
         totals[label] = totals.get(label, 0) + np.array([counts[level], after[level]])
     order = sorted(totals, key=lambda label: label == OTHER)
     return tuple(Share(label, *(totals[label] / len(released)).tolist()) for label in order)
 
 
-def _label(column: Column, codes: np.ndarray, shown: np.ndarray) -> str:
+def _label(column: Column, codes: np.ndarray, shown: np.ndarray, is_common: np.ndarray) -> str:
     n_amounts = len(column.amounts)
     if codes[0] >= n_amounts:
         word = column.words[codes[0] - n_amounts]
         return OTHER if len(codes) > 1 else word or "(blank)" if is_missing_word(word) else word
     low, high = (_rounded(column, column.amounts[code]) for code in codes[[0, -1]])
     if len(codes) == 1:
-        is_common = column.kind == "number" and column.counts()[codes[0]] >= MIN_CLASS_ROWS
-        return f"{column.amounts[codes[0]]:.12g}" if is_common else low
+        is_exact = column.kind == "number" and is_common[codes[0]]
+        return f"{column.amounts[codes[0]]:.12g}" if is_exact else low
     # The smallest and the largest amount of a known column are each someone's own.
     if not shown[: codes[0]].any():
         return f"up to {high}"
-    return f"{low} to {high}" if shown[codes[-1] + 1 : n_amounts].any() else f"{low} or more"
+    if shown[codes[-1] + 1 : n_amounts].any():
+        return f"{low} to {high}"
+    return f"{low} or {'more' if column.kind == 'number' else 'later'}"
 
 
 def _rounded(column: Column, amount: float) -> str:

@@ -19,10 +19,7 @@ def pool_notes(training: TrainingSet, table: Table, generator: str, units: np.nd
     """`units` says which of the table's rows were drawn as one person's."""
     schema, sample = training.schema, training.sample
     n_released = len(schema.layout.columns) - schema.layout.n_unreleased
-    known, names = schema.layout.known, [column.name for column in schema.columns]
-    names = [
-        f"previous {name}" if j in schema.layout.lags else name for j, name in enumerate(names)
-    ]
+    known, names = schema.layout.known, names_in_rules(training)
     released, lags = set(range(n_released)), set(schema.layout.lags)
     rules = [
         (places, rule, ties and places <= released)
@@ -52,6 +49,26 @@ def pool_notes(training: TrainingSet, table: Table, generator: str, units: np.nd
     )
 
 
+def names_in_rules(training: TrainingSet) -> list[str]:
+    return [
+        f"previous {column.name}" if j in training.schema.layout.lags else column.name
+        for j, column in enumerate(training.schema.columns)
+    ]
+
+
+def comparisons(training: TrainingSet) -> list[Comparison]:
+    """The rules that compare amounts, whether declared or found."""
+    rules = training.schema.rules
+    sums = [set(equation.inputs) for equation in rules.equations]
+    orders = [
+        order.comparison(training.columns)
+        for order in rules.orders  # that a part is less than its total goes without saying
+        if not any({order.first, order.second} <= terms for terms in sums)
+    ]
+    declared = training.schema.layout.declared
+    return list(dict.fromkeys([*declared, *rules.equations, *rules.checks, *orders]))
+
+
 def without_breaches(notes: PoolNotes, keys: Collection[str]) -> PoolNotes:
     """For rows that have since lost those which repeat one of `keys`, or break a declared rule."""
     mended = set(map(_no_repeats, keys))
@@ -72,12 +89,9 @@ def _breaches(
     """Each rule's columns, how the synthetic rows keep it, and whether it determines a column."""
     columns, layout, rules = training.columns, training.schema.layout, training.schema.rules
     amounts = dict(enumerate(table.amounts.T))
-
-    def counted(rule: Comparison) -> tuple[set[int], KeptRule, bool]:
+    for rule in comparisons(training):
         kept = KeptRule(rule.text(names), rule in layout.declared, int(rule.broken(amounts).sum()))
-        return set(rule.inputs), kept, rule.relation == "="
-
-    yield from map(counted, dict.fromkeys([*layout.declared, *rules.equations, *rules.checks]))
+        yield set(rule.inputs), kept, rule.relation == "="
     for link in rules.dependences:
         source, target = link.source, link.target
         is_known = bool({source, target} & {*layout.known})
@@ -103,7 +117,3 @@ def _breaches(
             KeptRule(_no_repeats(names[j]), False, int(is_repeat.sum())),
             False,
         )
-    sums = [set(equation.inputs) for equation in rules.equations]
-    for order in rules.orders:  # that a part is less than its total goes without saying
-        if not any({order.first, order.second} <= terms for terms in sums):
-            yield counted(order.comparison(columns))

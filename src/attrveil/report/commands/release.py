@@ -29,9 +29,9 @@ __all__ = ["attack_rows", "decide", "draw_schema", "given", "next_steps", "plots
 
 _MOST_WORDS = 695
 _AGAIN = Detail(
-    "You may release the same people again each month. Do not release them whenever a few people "
-    "change, because comparing the files could expose those few. Do not rerun to get a better "
-    "report."
+    "You may release the same people again on a schedule, such as monthly. Do not make a new "
+    "release after each small change, because comparing two files could expose the few people who "
+    "changed. Do not rerun to get a better report."
 )
 _REPLACED = Detail(
     "A command with --overwrite replaces this report, so copy it if you need a record."
@@ -45,7 +45,7 @@ _ONLY_TESTED = (
     "Because of that proof, the verdict is called 'certified'. The proof does not cover someone "
     "who already knows other facts about a person, so attrveil simulated such attackers. {}"
 )
-_NEED_KEYS = "They succeeded only if they also knew whose row is whose."
+_NEED_KEYS = "They failed, except when they also knew whose row is whose."
 _FAILED = "None was clearly over the budget."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
@@ -208,7 +208,7 @@ def _budget(result: Json) -> tuple[str, ...]:
         ]
     if result["certificate"]:
         error = max(attribute["sampling_error"] for attribute in hidden)
-        sentence = f"With so few people, an advantage under {error:.2f} cannot be told from luck."
+        sentence = f"With so few people, a lucky guesser can reach an advantage of {error:.2f}."
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
         found += [sentence] * (is_large and result["decision"]["send"])
     return tuple(found)

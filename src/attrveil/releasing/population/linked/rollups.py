@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from attrveil.core.limits import MIN_PEOPLE
 from attrveil.core.table import Table
 from attrveil.releasing.population.grid import AmountGrid
 from attrveil.releasing.population.linked.children import ChildRows
@@ -76,10 +77,14 @@ def find_rollups(parent: Table, targets: Sequence[int], child: ChildRows) -> Ite
 
 
 def _blank_without_values(parent: Table, target: int, summed: np.ndarray) -> int | None:
-    words = parent.words[: len(summed), target]
-    if not np.any(words >= 0) or np.mean((words >= 0) != np.isnan(summed)) > _EXCEPTIONS:
+    """Only a mark of a missing cell will do, since any other word could be one person's own."""
+    cells, has_none = parent.column(target).take(np.arange(len(summed))), np.isnan(summed)
+    is_blank = parent.types[target].is_blank(cells)
+    if not has_none.any() or np.mean(is_blank[has_none]) < 1 - _EXCEPTIONS:
         return None
-    return int(np.bincount(words[words >= 0]).argmax())
+    if np.sum(cells.words[~has_none] >= 0) >= MIN_PEOPLE:
+        return None  # it also has blanks or words of its own, which must stay as they are drawn
+    return int(np.bincount(cells.words[is_blank]).argmax())
 
 
 def descendants(name: str | None, children: Sequence[ChildRows]) -> Iterator[ChildRows]:

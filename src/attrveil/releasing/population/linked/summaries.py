@@ -19,7 +19,7 @@ _MOST_WORDS = 40
 _LEAST_PEOPLE = 4 * MIN_PEOPLE
 _BY_WORD = 0.3  # of an amount's ranks, that a category must explain for each word to get a mean
 
-Statistic = Literal["count", "mean", "min", "max", "share", "middle"]
+Statistic = Literal["count", "mean", "min", "max", "share", "median"]
 _NAMES = {"min": "least", "max": "greatest"}
 
 
@@ -46,7 +46,7 @@ class Summary:
         if self.statistic == "share":
             return pd.Series(has_word).groupby(owners).mean().round(3)
         by_owner = pd.Series(table.amounts[has_word, self.place]).groupby(owners[has_word])
-        if self.statistic == "middle":
+        if self.statistic == "median":
             return by_owner.quantile(0.5, interpolation="lower")
         values = by_owner.agg(self.statistic)
         return values.round(0 if self.kind == "date" else 4) if self.statistic == "mean" else values
@@ -77,7 +77,7 @@ def _candidates(child: ChildRows) -> Iterator[tuple[float, Summary]]:
         for statistic in ("min", "max") if len(types[j].amounts) > 2 else ():
             yield 3, Summary(f"{_NAMES[statistic]} {name}", child.name, statistic, j, kind=kind)
         if _is_clock(child, j):  # with its least and its greatest, three of a person's events
-            yield 3, Summary(f"middle {name}", child.name, "middle", j, kind=kind)
+            yield 3, Summary(f"median {name}", child.name, "median", j, kind=kind)
     for j, column in enumerate(types if len(child) else ()):
         words = child.table.words[:, j]
         holders = count_people(words + 1, child.person, len(column.words) + 1)[1:]

@@ -21,6 +21,7 @@ from attrveil.releasing.synthesis.kinds.generated import Generated
 from attrveil.releasing.synthesis.linked.child_model import ChildModel
 from attrveil.releasing.synthesis.linked.recounting import recounted
 from attrveil.releasing.synthesis.linked.references import with_valid_references
+from attrveil.releasing.synthesis.linked.totals import Totals
 from attrveil.releasing.synthesis.linked.traits import describing_columns
 from attrveil.releasing.synthesis.training import Examples, TrainingSet
 
@@ -32,6 +33,7 @@ class Linked:
     describing: Sequence[Column]  # what is drawn with a person about their rows
     people: Generated
     children: Sequence[ChildModel]
+    totals: Sequence[Totals]
     labels: FoldGenerators | None
     rng: np.random.Generator
 
@@ -62,13 +64,22 @@ class Linked:
             given = tuple(name for name in population.pooled if name not in unknown)
             examples = Examples.of(replace(population, known=given, bin_edges={}))
             labels = FoldGenerators.fit(TrainingSet.of(examples, rng), folds, rng)
-        return cls(describing, Generated.fit(parents, rng), children, labels, rng)
+        people = Generated.fit(parents, rng)
+        n_own = len(population.pooled) - len(linking.summaries)
+        real = population.table().without(range(n_own, len(population.pooled)))
+        totals = [Totals.find(None, real, linking.references, people.training, population)]
+        totals += [
+            Totals.find(child.name, child.table, child.references, model.training, population)
+            for child, model in zip(linking.children, children, strict=True)
+        ]
+        return cls(describing, people, children, totals, labels, rng)
 
     def reseeded(self, rng: np.random.Generator) -> "Linked":
         return Linked(
             self.describing,
             replace(self.people, folds=self.people.folds.reseeded(rng)),
             [model.reseeded(rng) for model in self.children],
+            self.totals,
             self.labels and self.labels.reseeded(rng),
             rng,
         )
@@ -96,51 +107,17 @@ class Linked:
             notes += said
         n_own = len(population.pooled) - len(linking.summaries)
         people = Table.of(first.rows.types[:n_own], table_of(own[:n_own]).columns, len(population))
-        totals, changed = self._add_up(people, children, population)
-        together = _together([*notes, totals], population)
-        together = replace(together, rules=(*recounted(together.rules, changed, people, children),))
+        tables: dict[str | None, Table] = {None: people, **{c.name: c.table for c in children}}
+        for totals in reversed(self.totals):  # the deepest first, since totals can be summed up
+            notes.append(PoolNotes(rules=tuple(totals.fill(tables[totals.table], children))))
         columns = [*columns_of(people), *summarised(linking.summaries, children, len(population))]
         table = Table.of(population.named(population.pooled), table_of(columns).columns)
         if self.labels is not None:
             self._draw_labels(table, columns, population)
-        yield Pool("generated", table, together, tuple(children))
-
-    def _add_up(
-        self, people: Table, children: Sequence[ChildRows], population: Population
-    ) -> tuple[PoolNotes, list[str]]:
-        """A parent's totals are computed from its rows, the deepest first, and are named."""
-        assert population.linking is not None
-        parents = [None, *(child.name for child in children)]
-        real = dict(
-            zip(parents, [population.table(), *(m.real.table for m in self.children)], strict=True)
-        )
-        drawn = dict(zip(parents, [people, *(child.table for child in children)], strict=True))
-        trainings = dict(
-            zip(parents, [self.people.training, *(m.training for m in self.children)], strict=True)
-        )
-        references = dict(
-            zip(
-                parents,
-                [population.linking.references, *(c.references for c in children)],
-                strict=True,
-            )
-        )
-        fixed, rules = {*population.known, *(kept.name for kept in population.keep)}, []
-        totals: list[str] = []
-        for name, table in reversed(drawn.items()):
-            names = [column.name for column in table.types]
-            changed = [names.index(copy) for own in references[name] for copy in own.copies]
-            below = (descendants(name, side) for side in (population.linking.children, children))
-            for theirs, child in zip(*below, strict=True):
-                free = [j for j, own in enumerate(names) if own not in fixed and j not in changed]
-                for rollup in find_rollups(real[name], free, theirs):
-                    rollup.fill(table, child)
-                    changed.append(rollup.target)
-                    totals.append(names[rollup.target])
-                    rules.append(KeptRule(rollup.text(table, child), False, 0))
-            if training := trainings[name]:
-                training.recompute(table, changed)
-        return PoolNotes(rules=tuple(rules)), totals
+        together = _together(notes, population)
+        trainings = {totals.table: totals.training for totals in self.totals}
+        rules = recounted(together.rules, trainings, table, children)
+        yield Pool("generated", table, replace(together, rules=rules), tuple(children))
 
     def _draw_labels(self, table: Table, columns: list[Column], population: Population) -> None:
         """Last, from the summaries of the rows that were drawn. A blank label stays blank."""

@@ -1,0 +1,83 @@
+"""A parent's totals are computed from its synthetic rows, and all that is said of them is true."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from release_steps import pool_for, population_of
+
+from attrveil.releasing.synthesis.synthesiser import kind_for
+
+
+def shop(n):
+    rng = np.random.default_rng(0)
+    members = pd.DataFrame({"id": range(n), "sex": rng.choice(["F", "M"], n)})
+    members["age"] = rng.integers(18, 80, n)
+    orders = pd.DataFrame({"member": np.repeat(range(n), rng.integers(1, 4, n))})
+    orders["id"], orders["amount"] = orders.index, rng.integers(1, 60, len(orders))
+    members["spent"] = orders.groupby("member").amount.sum()
+    return rng, members, orders
+
+
+def linked(members, orders, lines=None, **options):
+    tables = {
+        "members": {"data": members, "key": "id"},
+        "orders": {"data": orders, "key": "id", "references": {"member": "members"}},
+    }
+    if lines is not None:
+        tables["lines"] = {"data": lines, "references": {"order": "orders"}}
+    return population_of(None, tables=tables, people="members", **options)
+
+
+def cells(table, name):
+    return table.column([column.name for column in table.types].index(name))
+
+
+def test_totals_add_up_in_a_block_of_other_people_than_the_generator_learnt_from():
+    rng, members, orders = shop(700)
+    lines = pd.DataFrame({"order": np.repeat(orders.id, rng.integers(1, 5, len(orders)))})
+    lines["price"] = rng.integers(1, 60, len(lines))
+    orders["amount"] = lines.groupby("order").price.sum()
+    members["spent"] = orders.groupby("member").amount.sum()
+    whole = linked(members, orders, lines.reset_index(drop=True))
+    sample, block = whole.take(np.arange(300)), whole.take(np.arange(300, 700))
+
+    pool = next(kind_for(sample).fit(sample, rng).reseeded(rng).draw(block))
+
+    orders, lines = pool.children
+    amounts = cells(orders.table, "orders.amount").amounts
+    prices = cells(lines.table, "lines.price").amounts
+    assert (amounts == np.bincount(lines.parent_rows, prices, len(orders))).all()
+    spent = cells(pool.rows, "spent").amounts
+    assert (spent == np.bincount(orders.parent_rows, amounts, len(block))).all()
+
+
+def test_one_person_s_remark_is_not_written_for_those_who_have_no_rows():
+    _, members, orders = shop(600)
+    orders = orders[orders.member >= 9]
+    largest = orders.groupby("member").amount.max().reindex(members.id, fill_value=0)
+    members = members.drop(columns="spent").assign(largest=largest.astype(str))
+    members.loc[300, "largest"] = "ask the branch"
+    pool = pool_for(linked(members, orders))
+    assert "largest = max(orders.amount)" in [rule.text for rule in pool.notes.rules]
+    assert (cells(pool.rows, "largest").words == -1).all()
+
+
+@pytest.mark.parametrize("statistic", ["sum", "max"])
+def test_a_total_keeps_its_few_blanks(statistic):
+    rng, members, orders = shop(1_500)
+    orders = orders[orders.member >= 3]
+    spent = orders.groupby("member").amount.agg(statistic).reindex(members.id)
+    members["spent"] = spent.mask(rng.random(len(members)) < 0.012)
+    pool = pool_for(linked(members, orders))
+    n_blank = np.isnan(cells(pool.rows, "spent").amounts).sum()
+    assert n_blank == pytest.approx(members.spent.isna().sum(), rel=0.5)
+
+
+@pytest.mark.parametrize("rule", ["cap >= spent", "spent < cap", "cap != spent"])
+def test_a_rule_is_counted_after_the_totals_were_computed(rule):
+    rng, members, orders = shop(600)
+    members["cap"] = members.spent + rng.integers(1, 25, len(members))
+    pool = pool_for(linked(members, orders, rule=rule))
+    rows = pd.DataFrame({name: cells(pool.rows, name).amounts for name in ("cap", "spent")})
+    (declared,) = (kept for kept in pool.notes.rules if kept.declared)
+    assert declared.broken_rows == (~rows.eval(rule)).sum() > 0
