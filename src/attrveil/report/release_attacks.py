@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from attrveil.core.limits import MIN_PEOPLE
 from attrveil.report.decision import Detail, Gauge, Json, counted, listed, quoted
 from attrveil.report.release_utility import unchanged_facts
 
@@ -97,7 +98,7 @@ def _largest_leak(result: Json) -> _Leak:
         0.0,
         f"advantage on {listed(budgets)}, "
         + ("by the proof" if result["certificate"] else "in that no attack had a clear gain"),
-        "No attack that this recipient could make gained more than sampling error.",
+        "No attack that this recipient could make did better than luck.",
     )
     return max(
         leaks,
@@ -175,10 +176,12 @@ def _copies(result: Json) -> Iterator[str]:
         yield f"Your pool holds exact copies of the rows of {people}."
         return
     expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
-    yield (
-        f"The file happens to hold the unique row of {people}. Unrelated real data would match "
-        f"{expected}."
+    sentence = (
+        f"For {people} whose row is unique in your table, the file has an identical row. A table "
+        f"of other real people would match {expected} by coincidence."
     )
+    is_ordinary = pool["copied_rows"] <= 2 * pool["coincidences"] + MIN_PEOPLE
+    yield Detail(sentence) if is_ordinary else sentence
 
 
 def _may_learn_more(result: Json) -> bool:

@@ -57,7 +57,7 @@ def not_covered(
         if hidden.least_shown_gain > 2 * budgets[hidden.name]:
             gain = f"{min(hidden.least_shown_gain, 1):.2f}"
             gain += f" on {hidden.name}" * (len(scope.hidden) > 1)
-            yield f"With so few people, the attacks could miss a leak as large as {gain}."
+            yield f"With so few people, the attacks could miss an advantage of up to {gain}."
         if len(classes := hidden.classes) > 2:
             yield (
                 f"The classes of {hidden.name} are {listed(classes, len(classes))}. If one of them "
