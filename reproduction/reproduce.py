@@ -192,7 +192,7 @@ class Experiments:
             "predicted from",
             "paper's method: utility",
             "paper's method: advantage",
-            "our label: utility",
+            "our default method: utility",
         ]
         yield "paper-foresight", header, rows
 

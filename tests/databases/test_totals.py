@@ -62,6 +62,30 @@ def test_one_person_s_remark_is_not_written_for_those_who_have_no_rows():
     assert (cells(pool.rows, "largest").words == -1).all()
 
 
+@pytest.mark.parametrize(("placeholder", "n_strays"), [(None, 0), (None, 12), ("never", 0), (0, 0)])
+def test_just_those_without_lines_get_the_placeholder_for_their_dearest_line(placeholder, n_strays):
+    rng, members, orders = shop(800)
+    lines = pd.DataFrame({"order": np.repeat(orders.id, rng.poisson(1.2, len(orders)))})
+    lines["price"] = rng.integers(1, 60, len(lines))
+    dearest = lines.price.groupby(orders.member[lines.order].to_numpy()).max()
+    dearest = dearest.iloc[n_strays:].astype(object).reindex(members.id)
+    members["dearest"] = dearest.where(dearest.notna(), placeholder).astype("string")
+    pool = pool_for(linked(members, orders, lines.reset_index(drop=True)))
+    has_lines = np.isin(np.arange(len(members)), pool.children[1].person)
+    has_price = cells(pool.rows, "dearest").amounts > 0
+    assert not np.any(has_price & ~has_lines)
+    assert np.sum(has_lines & ~has_price) == pytest.approx(n_strays, rel=0.7)
+
+
+def test_an_order_s_number_of_lines_is_not_mistaken_for_its_member_s():
+    rng, members, orders = shop(500)
+    orders["items"] = rng.integers(1, 6, len(orders))
+    lines = pd.DataFrame({"order": np.repeat(orders.id, orders["items"]).to_numpy()})
+    pool = pool_for(linked(members, orders, lines.assign(price=rng.integers(60, size=len(lines)))))
+    counted = [rule.broken_rows for rule in pool.notes.rules if "items" in rule.text]
+    assert counted and not any(counted)
+
+
 @pytest.mark.parametrize("statistic", ["sum", "max"])
 def test_a_total_keeps_its_few_blanks(statistic):
     rng, members, orders = shop(1_500)

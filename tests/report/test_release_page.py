@@ -81,7 +81,7 @@ def test_the_page_does_not_say_of_a_known_column_that_it_reveals_nothing(release
 
 
 def test_a_table_with_no_blank_label_gets_one_more_caution(release):
-    release["scope"]["blanks"] = []
+    release["scope"] |= {"blanks": [], "known": []}
     filled = decide(release).measures_in_words
     release["scope"]["blanks"] = [release["utility"][0]["name"]]
     assert set(decide(release).measures_in_words) < set(filled)

@@ -74,8 +74,8 @@ def _largest_leak(result: Json) -> _Leak:
             row.hidden,
             row.gain["value"],
             f"advantage on {row.hidden} that the file adds, in the best attack",
-            f"The best attacker {row.who}, and the file adds "
-            f"{max(row.gain['value'], 0):.2f} to their advantage on {row.hidden}.",
+            f"The file helps most an attacker who {row.who}. Their advantage on {row.hidden} "
+            f"rises by {max(row.gain['value'], 0):.2f}.",
         )
         for row in attack_rows(result)
         if row.counts
@@ -98,7 +98,9 @@ def _largest_leak(result: Json) -> _Leak:
         0.0,
         f"advantage on {listed(budgets)}, "
         + ("by the proof" if result["certificate"] else "in that no attack had a clear gain"),
-        "No attack that this recipient could make did better than luck.",
+        "No attack that this recipient could make did better than luck."
+        if result["decision"]["send"]
+        else "Averaged over all people, no attack in the table below had a clear gain.",
     )
     return max(
         leaks,
@@ -143,9 +145,9 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
 def _exposed(named: Json) -> Detail:
     hidden, column = named["hidden"], f"'{named['knows']}'"
     return Detail(
-        f"With the keys file and each person's true {column}, someone could tell the {hidden} of "
-        f"{named['share']:.1%} of the people, not counting those whose {hidden} is plain from "
-        f"{column} alone. This recipient cannot do that, so it does not affect the answer."
+        f"Someone who had the keys file, and knew everyone's true {column}, could work out the "
+        f"{hidden} of {named['share']:.1%} more of the people than without the release. The answer "
+        "assumes that your recipient is not such a person."
     )
 
 
@@ -177,11 +179,10 @@ def _copies(result: Json) -> Iterator[str]:
         return
     expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
     sentence = (
-        f"For {people} whose row is unique in your table, the file has an identical row. A table "
-        f"of other real people would match {expected} by coincidence."
+        f"The unique rows of {people} also occur in the file, where chance would give {expected}."
     )
-    is_ordinary = pool["copied_rows"] <= 2 * pool["coincidences"] + MIN_PEOPLE
-    yield Detail(sentence) if is_ordinary else sentence
+    is_ordinary = pool["copied_rows"] <= 1.5 * pool["coincidences"] + MIN_PEOPLE
+    yield Detail(f"There is no sign of copying. {sentence}") if is_ordinary else sentence
 
 
 def _may_learn_more(result: Json) -> bool:

@@ -10,14 +10,14 @@ _NAMED = 20  # columns in one sentence
 
 def contents(result: Json) -> tuple[str, ...]:
     sentences = [*(_of_database(result) if result["tables"] else _of_table(result))]
-    if result["certificate"] and result["table"]:
+    if result["certificate"] and result["table"] and result["decision"]["send"]:
         hidden = listed(result["budgets"], "or")
         sentences.append(
             f"Whatever the true values reveal about {hidden}, the recipient learns. The synthetic "
             "values add nothing to that, even where they seem to."
             if result["scope"]["known"]
-            else f"A row may look typical of one {hidden}, but that says nothing about the "
-            f"{hidden} of the real person whom it stands for."
+            else f"A row's synthetic values may look typical of one {hidden}, but they say nothing "
+            f"about the {hidden} of the real person."
         )
     return tuple(sentences)
 

@@ -19,11 +19,13 @@ _MANY_BREACHES = 0.02  # released rows for each person
 _PEOPLE = "person", "people"
 # They hold for every release, so the terminal leaves them to the page.
 STANDING_LIMITS = (
-    "Check that no other column is a secret too, such as race or health. Hide or drop any that is.",
+    "attrveil does not judge which columns are sensitive. Hide or drop any other that is.",
     "The file shows general patterns, such as which columns go together.",
     "The budget is an average over people, so a few people's secrets may be easier to guess.",
-    "A real value can appear if five or more people share it. There is no differential privacy.",
-    "Hiding is not fairness. Scores from the file may be less accurate for one group.",
+    "There is no differential privacy. Values that five or more people share are reused, and an "
+    "invented amount can equal a rarer one by chance.",
+    "Hiding is not fairness. Scores may be less accurate for one group, and one score alone should "
+    "not decide anything about a person.",
 )
 
 
@@ -92,17 +94,19 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
             "because the rows for rare known values are drawn without those people. If the "
             "recipient has these columns too, name them all in --known."
         )
+    where = " of the sample" * is_sample
     for rule in (rule for rule in scope.rules if rule.declared and rule.broken_rows):
         yield (
-            f"The rule {rule.text} is broken in {counted(rule.broken_rows, 'released row')}, "
-            "because it conflicts there with another rule, a known column or a computed total."
+            f"The rule {rule.text} is broken in {counted(rule.broken_rows, 'released row')}"
+            f"{where}, because it conflicts there with another rule, a known column or a "
+            "computed total."
         )
     found = [rule for rule in scope.rules if not rule.declared]
     worst = max(found, key=lambda rule: rule.broken_rows, default=None)
     if worst and worst.broken_rows > max(MIN_PEOPLE, _MANY_BREACHES * scope.people):
         yield (
-            f"Your rows obey {worst.text}, but {worst.broken_rows:,} released rows do not. Warn "
-            "the recipient, or leave one of those columns out with --drop."
+            f"Your rows obey {worst.text}, but {worst.broken_rows:,} released rows{where} do not. "
+            "Warn the recipient, or leave one of those columns out with --drop."
         )
     if scope.derived:
         yield (
@@ -118,9 +122,9 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
     if scope.thin_rows:
         one, several = ("row", "rows") if scope.group and not scope.new_row_counts else _PEOPLE
         yield (
-            f"Results will be less accurate for {counted(scope.thin_rows, one, several)}, because "
-            f"there were fewer than {POORLY_MATCHED} synthetic {several} to choose from for each. "
-            "They are protected like the rest."
+            f"Results will be less accurate for {counted(scope.thin_rows, one, several)}. They "
+            f"were matched in groups of fewer than {POORLY_MATCHED}, because their hidden class or "
+            "their known values are rare. They are protected like the rest."
         )
 
 

@@ -71,15 +71,16 @@ def utility_in_words(result: Json) -> Iterator[str]:
             unsure = ""
             if (margin := _margin(kept)) > _WIDE_MARGIN:
                 low = max(min(kept["joined_back"]["utility"], 1) - margin, 0)
-                unsure = f" (perhaps only {low:.0%})"
+                unsure = f" With so few people, it could be as low as {low:.0%}."
             yield (
-                f"Scores that you join back keep {_share(kept['joined_back'])}{unsure} of real "
-                f"data's power to predict {kept['name']}. The recipient's model keeps "
+                f"Scores that you join back keep {_share(kept['joined_back'])} of real data's "
+                f"power to predict {kept['name']}.{unsure} The recipient's model keeps "
                 f"{_share(kept['on_raw_rows'])} if you run it on real rows."
             )
-    if result["utility"] and not result["scope"]["blanks"]:
-        labels = quoted((kept["name"] for kept in result["utility"]), "and")
-        yield f"To have people scored, blank their {labels}, or the scores will look too good."
+    # A known label's blanks are not counted apart from its other values.
+    exempt = {*result["scope"]["blanks"], *result["scope"]["known"]}
+    if filled := [kept["name"] for kept in result["utility"] if kept["name"] not in exempt]:
+        yield f"To have people scored, blank their {quoted(filled)}, or scores will look too good."
     if auc := _real_or_fake(result):
         poor = " That is poor." * (float(auc) > _POOR_AUC)
         yield f"A classifier tells the rows from real ones with AUC {auc} (0.5 is best).{poor}"
@@ -157,7 +158,7 @@ def _cost_of_undeclared(result: Json) -> Iterator[str]:
             f"{count:,} people{_of_sample(result)} gave no answer for "
             f"{quoted(result['budgets'], 'or')}. They get random rows, which protects them but "
             "makes their results useless. The keys mark them in the column at_random. If a blank "
-            "is itself an answer, such as 'no disability', replace it with that value."
+            "stands for a real category, fill that category in."
         )
 
 
@@ -168,10 +169,11 @@ def _about_table(result: Json) -> Iterator[str]:
         if changed.get(name):
             where = counted(changed[name], "row") + _of_sample(result)
             hidden = listed(result["budgets"])
-            yield f"To hide {hidden}, '{name}' was changed on purpose in {where}."
+            yield f"To hide {hidden}, {where} got another '{name}' than the real person has."
             yield Detail(
-                f"Those changes make '{name}' alike for every {hidden}, so tell the recipient. "
-                f"`--view beyond-target` sends its true values, with what they reveal of {hidden}."
+                f"Tell the recipient that '{name}' was changed, since their model learns from it. "
+                f"To send the true values, which reveal something about {hidden}, pass "
+                "`--view beyond-target`."
             )
         else:
             yield Detail(f"Every value of '{name}' is unchanged.")
@@ -191,7 +193,8 @@ def _about_table(result: Json) -> Iterator[str]:
         yield Detail(
             f"The rule {worst['text']} is broken in {rows}. All rules are listed below."
             if worst["broken_rows"]
-            else "The release obeys every rule that was found between your columns, or declared."
+            else f"The {'sample' if result['blocks'] else 'release'} obeys every rule that was "
+            "found between your columns, or declared."
         )
 
 

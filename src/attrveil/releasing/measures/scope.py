@@ -70,6 +70,7 @@ def scope_of(population: Population, target: AttackTarget, notes: PoolNotes) -> 
         count_people(labels.strata, people),
         child_rng(population.seed, "strata error"),
     )
+    is_thin = count_people(labels.cells, people)[labels.cells] < POORLY_MATCHED
     hidden = zip(population.attacked, population.hide, strict=True)
     return Scope(
         proved=target.terms.proved,
@@ -81,7 +82,7 @@ def scope_of(population: Population, target: AttackTarget, notes: PoolNotes) -> 
         binned_known=tuple(population.bin_edges),
         group=", ".join(population.grouped_by) or None,
         copies=rows.copies() if isinstance(rows, TableRows) else (),
-        thin_rows=int(np.sum(count_people(labels.cells, people)[labels.cells] < POORLY_MATCHED)),
+        thin_rows=int(np.sum(is_thin & ~labels.at_random)),
         people=int(people.max()) + 1,
         alone=len(np.unique(people[stratum_sizes[labels.strata] == 1])),
         blanks=population.with_blanks,

@@ -7,6 +7,7 @@ from attrveil.report.decision import (
     Json,
     Step,
     as_accuracy,
+    asked_for,
     details,
     listed,
 )
@@ -38,14 +39,14 @@ _REPLACED = Detail(
 )
 _UNCHECKED = Detail(
     "attrveil cannot check that assumption. It is false if the recipient gets the keys file, or "
-    "any other list of whose row is whose. The answer is still yes if they can only guess whose "
-    "row is whose, since such guesses were tested."
+    "any other list of whose row is whose. They may try to guess whose row is whose, so attrveil "
+    "tested such guesses too."
 )
 _ONLY_TESTED = (
     "Because of that proof, the verdict is called 'certified'. The proof does not cover someone "
     "who already knows other facts about a person, so attrveil simulated such attackers. {}"
 )
-_NEED_KEYS = "They failed, except when they also knew whose row is whose."
+_NEED_KEYS = "They stayed within the budget unless they had the keys, so keep the keys private."
 _FAILED = "None was clearly over the budget."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
@@ -99,9 +100,10 @@ def next_steps(result: Json) -> tuple[str, ...]:
             *[_REPLACED] * bool(result["ways_forward"]),
         )
     if result["dry_run"]:
+        without = ", and no --dry-run" * asked_for(result, "dry_run")
         return (
             f"This was a trial run, so no rows were written.{ledger} To make the release, give "
-            "--out and --keys, and no --dry-run. It will be drawn and judged again.",
+            f"--out and --keys{without}. It will be drawn and judged again.",
         )
     rough = result["run"]["arguments"].get("approximate")
     warning = [f"Tell the recipient not to rely on {listed(rough)}."] if rough else []
@@ -208,7 +210,7 @@ def _budget(result: Json) -> tuple[str, ...]:
         ]
     if result["certificate"]:
         error = max(attribute["sampling_error"] for attribute in hidden)
-        sentence = f"With so few people, a lucky guesser can reach an advantage of {error:.2f}."
+        sentence = f"With so few people, even blind guesses can score up to {error:.2f} by luck."
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
         found += [sentence] * (is_large and result["decision"]["send"])
     return tuple(found)

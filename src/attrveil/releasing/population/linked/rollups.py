@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from attrveil.core.limits import MIN_PEOPLE
-from attrveil.core.table import Table
+from attrveil.core.table import Cells, Table
 from attrveil.releasing.population.grid import AmountGrid
 from attrveil.releasing.population.linked.children import ChildRows
 
@@ -17,74 +18,110 @@ _LEAST_PARENTS, _SAMPLED_PARENTS = 20, 2_000
 _MOST_MULTIPLIED = 8
 
 
-@dataclass(frozen=True)
-class Rollup:
-    target: int  # the parent's column
+class Form(NamedTuple):
     statistic: str  # size, sum, mean, min or max
     places: tuple[int, ...]  # the child's columns, whose product is summed up
-    blank: int | None = None  # the target's word, if it is blank just where there are no values
-
-    def fill(self, parent: Table, child: ChildRows) -> None:
-        values, cells = self.of(child, len(parent)), parent.column(self.target)
-        rows = np.isfinite(values if self.blank is not None else values + cells.amounts)
-        cells.amounts[rows] = AmountGrid.of(parent.types[self.target].amounts).nearest(values[rows])
-        cells.words[rows] = -1
-        if self.blank is not None:
-            cells.amounts[~rows], cells.words[~rows] = np.nan, self.blank
 
     def of(self, child: ChildRows, n_parents: int) -> np.ndarray:
         values = pd.Series(child.table.amounts[:, list(self.places)].prod(1))
         found = values.groupby(child.parent_rows).agg(self.statistic).reindex(range(n_parents))
         return (found.fillna(0) if self.statistic in ("size", "sum") else found).to_numpy(float)
 
+
+class Placeholder(NamedTuple):
+    """What a parent holds if it has no values to sum up, such as a blank, 0 or "never"."""
+
+    cell: Cells
+    stray_share: float  # of the parents that do have values, those with the same word
+
+
+@dataclass(frozen=True, eq=False)
+class Rollup:
+    target: int  # the parent's column
+    form: Form
+    grid: AmountGrid
+    placeholder: Placeholder | None
+
+    def fill(self, parent: Table, child: ChildRows, rng: np.random.Generator) -> int:
+        """Other words stay as they were drawn. Gives the number of amounts that sum up nothing."""
+        values, cells = self.form.of(child, len(parent)), parent.column(self.target)
+        has_values, is_replaced = np.isfinite(values), np.isfinite(cells.amounts)
+        if self.placeholder:
+            is_replaced |= cells.words == self.placeholder.cell.words
+        rows = has_values & is_replaced
+        cells.amounts[rows], cells.words[rows] = self.grid.nearest(values[rows]), -1
+        if not self.placeholder:
+            return int(np.sum(~has_values & is_replaced))
+        is_stray = rng.random(len(parent)) < self.placeholder.stray_share
+        cells.put(~has_values | is_stray, self.placeholder.cell)
+        return 0
+
     def text(self, parent: Table, child: ChildRows) -> str:
-        product = " * ".join(child.table.types[j].name for j in self.places)
-        summed = f"{self.statistic}({product})" if self.places else child.count_name
+        statistic, places = self.form
+        product = " * ".join(child.table.types[j].name for j in places)
+        summed = f"{statistic}({product})" if places else child.count_name
         return f"{parent.types[self.target].name} = {summed}"
 
 
-def find_rollups(parent: Table, targets: Sequence[int], child: ChildRows) -> Iterator[Rollup]:
-    """At most one for each of the `targets`. Only parents with several rows are evidence."""
+def find_rollups(
+    parent: Table, people: np.ndarray, targets: Sequence[int], child: ChildRows
+) -> Iterator[Rollup]:
+    """At most one for each of the `targets`. Only parents with several rows are evidence.
+
+    `people` says whose each of the parent's rows is.
+    """
     n = min(len(parent), _SAMPLED_PARENTS)
-    child = child.take(np.flatnonzero(child.parent_rows < n))
-    sizes, types = np.bincount(child.parent_rows, minlength=n), child.table.types
+    sampled = child.take(np.flatnonzero(child.parent_rows < n))
+    sizes = np.bincount(sampled.parent_rows, minlength=n)
     targets = [j for j in targets if len(parent.types[j].amounts) > 2]
     if np.sum(sizes > 1) < _LEAST_PARENTS or not targets:
         return
-    measures = [j for j, column in enumerate(types) if len(column.amounts) > 1]
-    numbers = [j for j in measures if types[j].kind == "number"][:_MOST_MULTIPLIED]
-    forms = [
-        ("size", ()),
-        *(("sum", (j,)) for j in numbers),
-        *(("sum", pair) for pair in combinations(numbers, 2)),
-    ]
-    forms += [(statistic, (j,)) for statistic in ("min", "max", "mean") for j in measures]
-    # A column that a parent's rows merely repeat is no summary of them.
-    varies = [
-        Rollup(0, "min", (j,)).of(child, n) < Rollup(0, "max", (j,)).of(child, n)
-        for j in range(len(types))
-    ]
-    forms = [(s, places) for s, places in forms if s in ("size", "sum") or varies[places[0]].any()]
-    values = [Rollup(0, *form).of(child, n) for form in forms]
+    values = {form: form.of(sampled, n) for form in _forms(sampled, n)}
     for target in targets:
-        own, step = parent.amounts[:n, target], AmountGrid.of(parent.types[target].amounts).step
+        own, grid = parent.amounts[:n, target], AmountGrid.of(parent.types[target].amounts)
         rows = (sizes > 1) & np.isfinite(own)
-        for form, summed in zip(forms, values, strict=True) if rows.sum() >= _LEAST_PARENTS else ():
-            is_near = np.abs(own - summed)[rows] <= 0.51 * step
+        for form, summed in values.items() if rows.sum() >= _LEAST_PARENTS else ():
+            is_near = np.abs(own - summed)[rows] <= 0.51 * grid.step
             if np.mean(is_near) >= 1 - _EXCEPTIONS and len(np.unique(own[rows])) > 2:
-                yield Rollup(target, *form, _blank_without_values(parent, target, summed))
+                has_none = np.isnan(form.of(child, len(parent)))
+                yield Rollup(target, form, grid, _placeholder(parent, people, target, has_none))
                 break
 
 
-def _blank_without_values(parent: Table, target: int, summed: np.ndarray) -> int | None:
-    """Only a mark of a missing cell will do, since any other word could be one person's own."""
-    cells, has_none = parent.column(target).take(np.arange(len(summed))), np.isnan(summed)
-    is_blank = parent.types[target].is_blank(cells)
-    if not has_none.any() or np.mean(is_blank[has_none]) < 1 - _EXCEPTIONS:
+def _forms(child: ChildRows, n_parents: int) -> list[Form]:
+    types = child.table.types
+    measures = [j for j, column in enumerate(types) if len(column.amounts) > 1]
+    numbers = [j for j in measures if types[j].kind == "number"][:_MOST_MULTIPLIED]
+    # A column that a parent's rows merely repeat is no summary of them.
+    varying = [
+        j
+        for j in measures
+        if np.any(Form("min", (j,)).of(child, n_parents) < Form("max", (j,)).of(child, n_parents))
+    ]
+    return [
+        Form("size", ()),
+        *(Form("sum", (j,)) for j in numbers),
+        *(Form("sum", pair) for pair in combinations(numbers, 2)),
+        *(Form(statistic, (j,)) for statistic in ("min", "max", "mean") for j in varying),
+    ]
+
+
+def _placeholder(
+    parent: Table, people: np.ndarray, target: int, has_none: np.ndarray
+) -> Placeholder | None:
+    """It must be a blank or be shared, since a rarer value could be one person's own."""
+    column = parent.types[target]
+    codes = column.encode(parent.column(target))
+    if not np.any(candidates := has_none & (codes >= 0)):
         return None
-    if np.sum(cells.words[~has_none] >= 0) >= MIN_PEOPLE:
-        return None  # it also has blanks or words of its own, which must stay as they are drawn
-    return int(np.bincount(cells.words[is_blank]).argmax())
+    code = np.bincount(codes[candidates]).argmax()
+    is_shared = len(np.unique(people[has_none & (codes == code)])) >= MIN_PEOPLE
+    is_usual = np.mean(codes[has_none] == code) >= 1 - _EXCEPTIONS
+    if not (is_usual and (is_shared or column.blanks()[code])):
+        return None
+    strays = ~has_none & (codes == code) & (code >= len(column.amounts))
+    are_many = len(np.unique(people[strays])) >= MIN_PEOPLE
+    return Placeholder(column.cells(np.array([code])), are_many * strays.sum() / np.sum(~has_none))
 
 
 def descendants(name: str | None, children: Sequence[ChildRows]) -> Iterator[ChildRows]:

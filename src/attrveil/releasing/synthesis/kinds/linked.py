@@ -21,7 +21,7 @@ from attrveil.releasing.synthesis.kinds.generated import Generated
 from attrveil.releasing.synthesis.linked.child_model import ChildModel
 from attrveil.releasing.synthesis.linked.recounting import recounted
 from attrveil.releasing.synthesis.linked.references import with_valid_references
-from attrveil.releasing.synthesis.linked.totals import Totals
+from attrveil.releasing.synthesis.linked.totals import Totals, owners
 from attrveil.releasing.synthesis.linked.traits import describing_columns
 from attrveil.releasing.synthesis.training import Examples, TrainingSet
 
@@ -109,14 +109,16 @@ class Linked:
         people = Table.of(first.rows.types[:n_own], table_of(own[:n_own]).columns, len(population))
         tables: dict[str | None, Table] = {None: people, **{c.name: c.table for c in children}}
         for totals in reversed(self.totals):  # the deepest first, since totals can be summed up
-            notes.append(PoolNotes(rules=tuple(totals.fill(tables[totals.table], children))))
+            computed = totals.fill(tables[totals.table], children, self.rng)
+            notes.append(PoolNotes(rules=tuple(computed)))
         columns = [*columns_of(people), *summarised(linking.summaries, children, len(population))]
         table = Table.of(population.named(population.pooled), table_of(columns).columns)
         if self.labels is not None:
             self._draw_labels(table, columns, population)
         together = _together(notes, population)
         trainings = {totals.table: totals.training for totals in self.totals}
-        rules = recounted(together.rules, trainings, table, children)
+        labelled = table.without(range(n_own, len(table.types)))
+        rules = recounted(together.rules, trainings, labelled, children)
         yield Pool("generated", table, replace(together, rules=rules), tuple(children))
 
     def _draw_labels(self, table: Table, columns: list[Column], population: Population) -> None:
@@ -164,8 +166,8 @@ def _without_distant_extremes(
     extremes = {
         rollup.target
         for child in (deeper if columns else ())
-        for rollup in find_rollups(table_of(columns), free, child)
-        if rollup.statistic in ("min", "max")
+        for rollup in find_rollups(table_of(columns), owners(name, population), free, child)
+        if rollup.form.statistic in ("min", "max")
     }
     return [column for j, column in enumerate(columns) if j not in extremes]
 

@@ -38,10 +38,10 @@ def _with_ancestors(
     people: Table, children: Sequence[ChildRows]
 ) -> Iterator[tuple[str | None, Amounts]]:
     """Each table's amounts, beside those of its ancestors and of its previous row."""
-    joined: dict[str | None, Amounts] = {None: _amounts(people)}
+    joined: dict[str | None, Amounts] = {None: _amounts(None, people, children)}
     yield None, joined[None]
     for child in children:
-        own = _amounts(child.table)
+        own = _amounts(child.name, child.table, children)
         inherited = {name: cells[child.parent_rows] for name, cells in joined[child.parent].items()}
         joined[child.name] = inherited | own
         previous = {
@@ -51,5 +51,11 @@ def _with_ancestors(
         yield child.name, joined[child.name] | previous
 
 
-def _amounts(table: Table) -> Amounts:
-    return {column.name: table.amounts[:, j] for j, column in enumerate(table.types)}
+def _amounts(name: str | None, table: Table, children: Sequence[ChildRows]) -> Amounts:
+    """With the number of each row's children."""
+    counts = {
+        child.count_name: np.bincount(child.parent_rows, minlength=len(table)).astype(float)
+        for child in children
+        if child.parent == name
+    }
+    return counts | {column.name: table.amounts[:, j] for j, column in enumerate(table.types)}

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from attrveil.core.table import Table
 from attrveil.releasing.population.linked.children import ChildRows, Reference
 from attrveil.releasing.population.linked.rollups import Rollup, descendants, find_rollups
@@ -34,19 +36,22 @@ class Totals:
         copies = [names.index(copy) for reference in references for copy in reference.copies]
         fixed = {*population.known, *(kept.name for kept in population.keep)}
         free = [j for j, name in enumerate(names) if name not in fixed and j not in copies]
+        people = owners(table, population)
         rollups: dict[str, list[Rollup]] = {}
         for child in descendants(table, population.linking.children):
-            rollups[child.name] = list(find_rollups(real, free, child))
+            rollups[child.name] = list(find_rollups(real, people, free, child))
             free = [j for j in free if all(j != found.target for found in rollups[child.name])]
         return cls(table, rollups, copies, training)
 
-    def fill(self, drawn: Table, children: Sequence[ChildRows]) -> list[KeptRule]:
-        """Also recomputes the columns that follow from a total. Gives the rules that now hold."""
+    def fill(
+        self, drawn: Table, children: Sequence[ChildRows], rng: np.random.Generator
+    ) -> list[KeptRule]:
+        """Also recomputes the columns that follow from a total. Gives the totals as rules."""
         rules, changed = [], [*self.copies]
         for rollup, child in self._with_rows(children):
-            rollup.fill(drawn, child)
+            n_broken = rollup.fill(drawn, child, rng)
             changed.append(rollup.target)
-            rules.append(KeptRule(rollup.text(drawn, child), False, 0))
+            rules.append(KeptRule(rollup.text(drawn, child), False, n_broken))
         if self.training:
             self.training.recompute(drawn, changed)
         return rules
@@ -55,3 +60,10 @@ class Totals:
         for child in descendants(self.table, children):
             for rollup in self.rollups[child.name]:
                 yield rollup, child
+
+
+def owners(table: str | None, population: Population) -> np.ndarray:
+    """The person of each of this table's real rows."""
+    assert population.linking is not None
+    persons = {child.name: child.person for child in population.linking.children}
+    return np.arange(len(population)) if table is None else persons[table]
