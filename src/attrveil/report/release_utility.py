@@ -80,7 +80,7 @@ def utility_in_words(result: Json) -> Iterator[str]:
     # A known label's blanks are not counted apart from its other values.
     exempt = {*result["scope"]["blanks"], *result["scope"]["known"]}
     if filled := [kept["name"] for kept in result["utility"] if kept["name"] not in exempt]:
-        yield f"To have people scored, blank their {quoted(filled)}, or scores will look too good."
+        yield f"Blank {quoted(filled)} for anyone to be scored, or scores will look too good."
     if auc := _real_or_fake(result):
         poor = " That is poor." * (float(auc) > _POOR_AUC)
         yield f"A classifier tells the rows from real ones with AUC {auc} (0.5 is best).{poor}"
