@@ -233,6 +233,12 @@ def test_people_who_declared_nothing_get_rows_that_tell_nothing_of_their_true_cl
     assert own.age[~is_undeclared].corr(table.age[~is_undeclared]) > 0.9
 
 
+def test_people_who_get_random_rows_are_not_counted_as_poorly_matched():
+    table = shifted(400, by=0)
+    scope = attrveil.release(table.assign(sex=table.sex.mask(table.index < 8)), hide="sex").scope
+    assert (scope.undeclared, scope.thin_rows) == (8, 0)
+
+
 def test_a_few_undeclared_people_do_not_dilute_the_attacks(tmp_path):
     table = payroll(1_000).assign(id=range(1_000))
     partly = table.assign(sex=table.sex.mask(table.id < 30).mask(table.id >= 970, "refused"))

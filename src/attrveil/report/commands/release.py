@@ -210,7 +210,7 @@ def _budget(result: Json) -> tuple[str, ...]:
         ]
     if result["certificate"]:
         error = max(attribute["sampling_error"] for attribute in hidden)
-        sentence = f"With so few people, even blind guesses can score up to {error:.2f} by luck."
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
-        found += [sentence] * (is_large and result["decision"]["send"])
+        if is_large and result["decision"]["send"]:
+            found[0] += f" With so few people, a blind guess can score {error:.2f}."
     return tuple(found)
