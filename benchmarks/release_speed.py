@@ -132,7 +132,8 @@ def write_input(name, folder):
 def release(name, commit=None):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        environment = os.environ | ONE_THREAD | {"PYTHONPATH": str(source_of(commit, folder))}
+        path = os.pathsep.join(map(str, [source_of(commit, folder), ROOT / ".venv" / "tables"]))
+        environment = os.environ | ONE_THREAD | {"PYTHONPATH": path}
         used = cost(folder, *write_input(name, folder).split(), environment=environment)
         verdict = json.loads((folder / "stdout").read_text())["verdict"]
         return {"verdict": verdict, **used, "real or fake": told_apart(name, folder)}
