@@ -29,6 +29,7 @@ from attrveil.releasing.synthesis.parts.places import area_columns
 from attrveil.releasing.synthesis.schema import Layout, Schema
 
 _MOST_LAGS = 40
+_NEARLY_ALL = 0.98
 _UNTESTED_LEAK = 0.04  # the advantage that the untested terms of a kept column's model may give
 _SHORTEST = 0.03  # the quantile of people whose remaining rows take the least time
 
@@ -149,9 +150,23 @@ class TrainingSet:
         for j in (j for j in self.order if j in by_target and j in amounts and j not in changed):
             if changed & {*by_target[j].inputs} and {*by_target[j].inputs} <= amounts.keys():
                 values = by_target[j](amounts) * amount_of(self.columns, j).number
-                is_known = np.isfinite(values + amounts[j])
-                amounts[j][is_known] = self.parts.marginals[j].grid.nearest(values[is_known])
+                cells, is_known = table.column(j), np.isfinite(values)
+                if (blank := self._blank_without_inputs(j, by_target[j].inputs)) is None:
+                    is_known &= np.isfinite(cells.amounts)
+                else:
+                    cells.put(~is_known, blank)
+                cells.amounts[is_known] = self.parts.marginals[j].grid.nearest(values[is_known])
+                cells.words[is_known] = -1
                 changed.add(j)
+
+    def _blank_without_inputs(self, j: int, inputs: Collection[int]) -> Cells | None:
+        """This column's blank, if the real rows have it just where one of the inputs is missing."""
+        column = self.columns[j]
+        is_blank = column.blanks()[column.codes]
+        is_missing = np.isnan([self.parts.amounts(i) for i in inputs]).any(0)
+        if np.sum(is_blank & is_missing) <= _NEARLY_ALL * np.sum(is_blank | is_missing):
+            return None
+        return column.cells(np.bincount(column.codes[is_blank]).argmax(keepdims=True))
 
     def regressions(self) -> dict[int, Regression]:
         """Of each measure that nothing determines yet, on the amounts that are drawn before it."""

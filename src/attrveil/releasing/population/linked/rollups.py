@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from attrveil.core.limits import MIN_PEOPLE
-from attrveil.core.table import Cells, Table
+from attrveil.core.table import Cells, ColumnType, Table
 from attrveil.releasing.population.grid import AmountGrid
 from attrveil.releasing.population.linked.children import ChildRows
 
@@ -23,16 +23,15 @@ class Form(NamedTuple):
     places: tuple[int, ...]  # the child's columns, whose product is summed up
 
     def of(self, child: ChildRows, n_parents: int) -> np.ndarray:
-        values = pd.Series(child.table.amounts[:, list(self.places)].prod(1))
+        values = pd.Series(self._values(child))
         found = values.groupby(child.parent_rows).agg(self.statistic).reindex(range(n_parents))
         return (found.fillna(0) if self.statistic in ("size", "sum") else found).to_numpy(float)
 
+    def has_values(self, child: ChildRows, n_parents: int) -> np.ndarray:
+        return np.bincount(child.parent_rows, np.isfinite(self._values(child)), n_parents) > 0
 
-class Placeholder(NamedTuple):
-    """What a parent holds if it has no values to sum up, such as a blank, 0 or "never"."""
-
-    cell: Cells
-    stray_share: float  # of the parents that do have values, those with the same word
+    def _values(self, child: ChildRows) -> np.ndarray:
+        return child.table.amounts[:, list(self.places)].prod(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,27 +39,36 @@ class Rollup:
     target: int  # the parent's column
     form: Form
     grid: AmountGrid
-    placeholder: Placeholder | None
+    # A parent with no values to sum up may hold a placeholder, such as a blank, 0 or "never".
+    placeholder: Cells | None
+    is_conditional: bool  # whether such a parent holds an amount of its own instead
 
-    def fill(self, parent: Table, child: ChildRows, rng: np.random.Generator) -> int:
-        """Other words stay as they were drawn. Gives the number of amounts that sum up nothing."""
+    def strays(self, parent: Table, child: ChildRows) -> np.ndarray:
+        """The parents that do have values, and yet hold the placeholder's word."""
+        words = parent.column(self.target).words
+        if self.placeholder is None:
+            return np.zeros(len(parent), dtype=bool)
+        has_word = (words >= 0) & (words == self.placeholder.words)
+        return has_word & self.form.has_values(child, len(parent))
+
+    def fill(self, parent: Table, child: ChildRows, is_needless: np.ndarray) -> int:
+        """Words stay, unless they are needless. Gives the number of amounts that sum up nothing."""
         values, cells = self.form.of(child, len(parent)), parent.column(self.target)
-        has_values, is_replaced = np.isfinite(values), np.isfinite(cells.amounts)
-        if self.placeholder:
-            is_replaced |= cells.words == self.placeholder.cell.words
-        rows = has_values & is_replaced
+        has_values, is_amount = self.form.has_values(child, len(parent)), np.isfinite(cells.amounts)
+        is_computed = has_values if self.is_conditional else np.isfinite(values)
+        rows = is_computed & (is_amount | is_needless)
         cells.amounts[rows], cells.words[rows] = self.grid.nearest(values[rows]), -1
-        if not self.placeholder:
-            return int(np.sum(~has_values & is_replaced))
-        is_stray = rng.random(len(parent)) < self.placeholder.stray_share
-        cells.put(~has_values | is_stray, self.placeholder.cell)
-        return 0
+        if self.placeholder is not None:
+            cells.put(~has_values, self.placeholder)
+            return 0
+        return 0 if self.is_conditional else int(np.sum(is_amount & ~is_computed))
 
     def text(self, parent: Table, child: ChildRows) -> str:
         statistic, places = self.form
         product = " * ".join(child.table.types[j].name for j in places)
         summed = f"{statistic}({product})" if places else child.count_name
-        return f"{parent.types[self.target].name} = {summed}"
+        condition = " where there are any" * self.is_conditional
+        return f"{parent.types[self.target].name} = {summed}{condition}"
 
 
 def find_rollups(
@@ -83,8 +91,7 @@ def find_rollups(
         for form, summed in values.items() if rows.sum() >= _LEAST_PARENTS else ():
             is_near = np.abs(own - summed)[rows] <= 0.51 * grid.step
             if np.mean(is_near) >= 1 - _EXCEPTIONS and len(np.unique(own[rows])) > 2:
-                has_none = np.isnan(form.of(child, len(parent)))
-                yield Rollup(target, form, grid, _placeholder(parent, people, target, has_none))
+                yield _rollup(parent, people, target, form, child)
                 break
 
 
@@ -106,22 +113,27 @@ def _forms(child: ChildRows, n_parents: int) -> list[Form]:
     ]
 
 
-def _placeholder(
-    parent: Table, people: np.ndarray, target: int, has_none: np.ndarray
-) -> Placeholder | None:
+def _rollup(parent: Table, people: np.ndarray, target: int, form: Form, child: ChildRows) -> Rollup:
+    column, cells = parent.types[target], parent.column(target)
+    rows = np.flatnonzero(~form.has_values(child, len(parent)))
+    placeholder = _placeholder(column, cells.take(rows), people[rows])
+    amounts = cells.amounts[rows]
+    is_own = np.isfinite(amounts) & (amounts != form.of(child, len(parent))[rows])
+    is_conditional = placeholder is None and len(np.unique(people[rows][is_own])) >= MIN_PEOPLE
+    return Rollup(target, form, AmountGrid.of(column.amounts), placeholder, is_conditional)
+
+
+def _placeholder(column: ColumnType, cells: Cells, people: np.ndarray) -> Cells | None:
     """It must be a blank or be shared, since a rarer value could be one person's own."""
-    column = parent.types[target]
-    codes = column.encode(parent.column(target))
-    if not np.any(candidates := has_none & (codes >= 0)):
+    codes = column.encode(cells)
+    if not np.any(codes >= 0):
         return None
-    code = np.bincount(codes[candidates]).argmax()
-    is_shared = len(np.unique(people[has_none & (codes == code)])) >= MIN_PEOPLE
-    is_usual = np.mean(codes[has_none] == code) >= 1 - _EXCEPTIONS
-    if not (is_usual and (is_shared or column.blanks()[code])):
-        return None
-    strays = ~has_none & (codes == code) & (code >= len(column.amounts))
-    are_many = len(np.unique(people[strays])) >= MIN_PEOPLE
-    return Placeholder(column.cells(np.array([code])), are_many * strays.sum() / np.sum(~has_none))
+    code = np.bincount(codes[codes >= 0]).argmax()
+    is_usual = np.mean(codes == code) >= 1 - _EXCEPTIONS
+    is_shared = len(np.unique(people[codes == code])) >= MIN_PEOPLE
+    if is_usual and (is_shared or column.blanks()[code]):
+        return column.cells(np.array([code]))
+    return None
 
 
 def descendants(name: str | None, children: Sequence[ChildRows]) -> Iterator[ChildRows]:

@@ -10,6 +10,7 @@ from attrveil.releasing.population.linked.children import ChildRows, Reference
 from attrveil.releasing.population.linked.rollups import Rollup, descendants, find_rollups
 from attrveil.releasing.population.pool import KeptRule
 from attrveil.releasing.population.population import Population
+from attrveil.releasing.synthesis.linked.strays import Strays
 from attrveil.releasing.synthesis.training import TrainingSet
 
 
@@ -19,6 +20,7 @@ class Totals:
 
     table: str | None  # None for the people's own
     rollups: Mapping[str, Sequence[Rollup]]  # by the table that they sum up
+    strays: Mapping[int, Strays]  # by the total's column
     copies: Sequence[int]  # columns that are looked up in a public table, also after the draw
     training: TrainingSet | None
 
@@ -41,15 +43,29 @@ class Totals:
         for child in descendants(table, population.linking.children):
             rollups[child.name] = list(find_rollups(real, people, free, child))
             free = [j for j in free if all(j != found.target for found in rollups[child.name])]
-        return cls(table, rollups, copies, training)
+        clues = [
+            j
+            for j, name in enumerate(names)
+            if j in free or j in copies or name in population.known
+        ]
+        strays = {
+            rollup.target: Strays.fit(rollup, real, child, people, clues)
+            for child in descendants(table, population.linking.children)
+            for rollup in rollups[child.name]
+        }
+        return cls(table, rollups, strays, copies, training)
 
     def fill(
         self, drawn: Table, children: Sequence[ChildRows], rng: np.random.Generator
     ) -> list[KeptRule]:
         """Also recomputes the columns that follow from a total. Gives the totals as rules."""
         rules, changed = [], [*self.copies]
+        luck = rng.random(
+            len(drawn)
+        )  # one for all of a parent's totals, so they are blank together
         for rollup, child in self._with_rows(children):
-            n_broken = rollup.fill(drawn, child, rng)
+            is_needless = self.strays[rollup.target].needless(drawn, child, luck)
+            n_broken = rollup.fill(drawn, child, is_needless)
             changed.append(rollup.target)
             rules.append(KeptRule(rollup.text(drawn, child), False, n_broken))
         if self.training:
