@@ -51,7 +51,7 @@ def test_sampling_error_is_in_the_terminal_only_if_it_is_over_the_budget(release
     for budget in (error / 2, error * 2):
         finish(release.to_dict() | {"budgets": {"p": budget}}, False)
         shown = " ".join(capsys.readouterr().out.split())
-        assert (f"guess can score {error:.2f}" in shown) == (budget < error)
+        assert (f"can add {error:.2f}" in shown) == (budget < error)
 
 
 def test_a_flag_is_never_broken_across_lines(capsys):

@@ -135,7 +135,7 @@ def _vector(vector: Json) -> tuple[Gauge, str]:
     return Gauge(
         "recipient", "of neighbours kept", f"{recall:.0%}", recall, ends=("none", "all")
     ), (
-        f"The vectors keep {max(variance, 0):.0%} of the inputs' variance. Of the ten rows that "
-        f"are most like a given row, {recall:.0%} still are after encoding, among "
+        f"The vectors keep {max(variance, 0):.0%} of the inputs' variance. On average, a row keeps "
+        f"{recall:.0%} of its ten nearest neighbours, in a search of "
         f"{vector['searched_rows']:,} rows."
     )

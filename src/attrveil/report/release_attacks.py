@@ -145,9 +145,9 @@ def attacker_gets(result: Json) -> tuple[str, ...]:
 def _exposed(named: Json) -> Detail:
     hidden, column = named["hidden"], f"'{named['knows']}'"
     return Detail(
-        f"Someone who had the keys file, and knew everyone's true {column}, could work out the "
-        f"{hidden} of {named['share']:.1%} more of the people than without the release. The answer "
-        "assumes that your recipient is not such a person."
+        f"If the keys leaked to someone who knew everyone's true {column}, the file would give "
+        f"away the {hidden} of {named['share']:.1%} of the people. The answer assumes that this "
+        "does not happen."
     )
 
 
@@ -179,10 +179,10 @@ def _copies(result: Json) -> Iterator[str]:
         return
     expected = f"about {pool['coincidences']:,}" if pool["coincidences"] else "hardly any"
     sentence = (
-        f"The unique rows of {people} also occur in the file, where chance would give {expected}."
+        f"The file matches the unique row of {people}, and coincidence would match {expected}."
     )
     is_ordinary = pool["copied_rows"] <= 1.5 * pool["coincidences"] + MIN_PEOPLE
-    yield Detail(f"There is no sign of copying. {sentence}") if is_ordinary else sentence
+    yield Detail(f"{sentence} So there is no sign of copying.") if is_ordinary else sentence
 
 
 def _may_learn_more(result: Json) -> bool:
@@ -203,8 +203,8 @@ def _with_a_true_value(result: Json) -> str:
     )
     if not undoing and (worst := next(doubtful, None)):
         return (
-            f"With the keys file and people's true '{worst['knows']}', a test attack gained "
-            f"{worst['gain']['value']:.2f}. The test cannot tell if that is really over the budget."
+            f"If the keys leaked, someone who knew people's true '{worst['knows']}' might gain "
+            f"{worst['gain']['value']:.2f}, though that figure could be luck."
         )
     if not undoing:
         return (

@@ -16,8 +16,8 @@ def contents(result: Json) -> tuple[str, ...]:
             f"Whatever the true values reveal about {hidden}, the recipient learns. The synthetic "
             "values add nothing to that, even where they seem to."
             if result["scope"]["known"]
-            else f"A row's synthetic values may look typical of one {hidden}, but they say nothing "
-            f"about the {hidden} of the real person."
+            else f"A synthetic row may look typical of one value of {hidden}, but it says nothing "
+            "about the real person's value."
         )
     return tuple(sentences)
 

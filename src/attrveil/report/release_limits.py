@@ -22,8 +22,8 @@ STANDING_LIMITS = (
     "attrveil does not judge which columns are sensitive. Hide or drop any other that is.",
     "The file shows general patterns, such as which columns go together.",
     "The budget is an average over people, so a few people's secrets may be easier to guess.",
-    "There is no differential privacy. Values that five or more people share are reused, and an "
-    "invented amount can equal a rarer one by chance.",
+    "There is no differential privacy. A real value can appear in the file if five or more people "
+    "have it. Rarer values appear only by coincidence.",
     "Hiding is not fairness. Scores may be less accurate for one group, and one score alone should "
     "not decide anything about a person.",
 )
@@ -85,7 +85,7 @@ def pool_warnings(scope: Scope, is_sample: bool) -> Iterator[str]:
     if scope.merged:
         yield (
             f"A value that fewer than {MIN_PEOPLE} {'sampled ' * is_sample}people share could "
-            "identify them. Such values were replaced by invented or common ones, in "
+            "identify them. So the release has invented or common values instead, in "
             f"{listed(scope.merged, _NAMED_COLUMNS)}."
         )
     for columns in scope.broken:

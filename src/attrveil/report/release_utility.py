@@ -169,7 +169,7 @@ def _about_table(result: Json) -> Iterator[str]:
         if changed.get(name):
             where = counted(changed[name], "row") + _of_sample(result)
             hidden = listed(result["budgets"])
-            yield f"To hide {hidden}, {where} got another '{name}' than the real person has."
+            yield f"To hide {hidden}, {where} got a different '{name}' from the true one."
             yield Detail(
                 f"Tell the recipient that '{name}' was changed, since their model learns from it. "
                 f"To send the true values, which reveal something about {hidden}, pass "

@@ -34,7 +34,7 @@ _STATEMENTS = {
 _RELEASE = "Release these values, and send no other columns with them."
 _APPLY = "Apply the model to new rows with `attrveil transform`. Send its output, never the model."
 _WATCH = Detail("Audit again when the data changes.")
-_TWO_BOUNDS = "That bound is one-sided, so the two-sided interval can end above it."
+_TWO_BOUNDS = "That limit is one-sided, so the two-sided interval can end higher."
 _WORTH_A_REFIT = 0.03  # of the utility
 _CLEARLY_READABLE = 0.05  # an advantage that deserves a word even with no budget
 

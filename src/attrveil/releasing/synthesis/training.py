@@ -166,7 +166,7 @@ class TrainingSet:
         is_missing = np.isnan([self.parts.amounts(i) for i in inputs]).any(0)
         if np.sum(is_blank & is_missing) <= _NEARLY_ALL * np.sum(is_blank | is_missing):
             return None
-        return column.cells(np.bincount(column.codes[is_blank]).argmax(keepdims=True))
+        return column.cells(np.array([np.bincount(column.codes[is_blank]).argmax()]))
 
     def regressions(self) -> dict[int, Regression]:
         """Of each measure that nothing determines yet, on the amounts that are drawn before it."""

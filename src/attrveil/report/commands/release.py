@@ -39,14 +39,14 @@ _REPLACED = Detail(
 )
 _UNCHECKED = Detail(
     "attrveil cannot check that assumption. It is false if the recipient gets the keys file, or "
-    "any other list of whose row is whose. They may try to guess whose row is whose, so attrveil "
-    "tested such guesses too."
+    "anything else that links rows to people. Knowing your people only lets them guess, and "
+    "attrveil tested such guesses."
 )
 _ONLY_TESTED = (
     "Because of that proof, the verdict is called 'certified'. The proof does not cover someone "
     "who already knows other facts about a person, so attrveil simulated such attackers. {}"
 )
-_NEED_KEYS = "They stayed within the budget unless they had the keys, so keep the keys private."
+_NEED_KEYS = "They failed unless they had the keys file, which links the rows to real people."
 _FAILED = "None was clearly over the budget."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
@@ -100,10 +100,10 @@ def next_steps(result: Json) -> tuple[str, ...]:
             *[_REPLACED] * bool(result["ways_forward"]),
         )
     if result["dry_run"]:
-        without = ", and no --dry-run" * asked_for(result, "dry_run")
+        remove = "remove --dry-run, and " * asked_for(result, "dry_run")
         return (
-            f"This was a trial run, so no rows were written.{ledger} To make the release, give "
-            f"--out and --keys{without}. It will be drawn and judged again.",
+            f"This was a trial run, so no rows were written.{ledger} To make the release, "
+            f"{remove}give --out and --keys. It will be drawn and judged again.",
         )
     rough = result["run"]["arguments"].get("approximate")
     warning = [f"Tell the recipient not to rely on {listed(rough)}."] if rough else []
@@ -212,5 +212,5 @@ def _budget(result: Json) -> tuple[str, ...]:
         error = max(attribute["sampling_error"] for attribute in hidden)
         is_large = any(h["sampling_error"] > result["budgets"][h["name"]] for h in hidden)
         if is_large and result["decision"]["send"]:
-            found[0] += f" With so few people, a blind guess can score {error:.2f}."
+            found[0] += f" With so few people, luck alone can add {error:.2f}."
     return tuple(found)
