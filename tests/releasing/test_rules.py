@@ -19,7 +19,7 @@ from release_steps import (
 from attrveil import InputError
 from attrveil.releasing.population.columns import column_of_amounts
 from attrveil.releasing.rules.expressions import Expression, parse_rule
-from attrveil.releasing.rules.formulas import _slopes
+from attrveil.releasing.rules.formulas import Precedence, SampledRows, _Search, _slopes
 
 N = 600
 
@@ -49,6 +49,17 @@ def test_a_long_formula_is_found_in_spite_of_typos():
     assert texts_of(table) == ["total = shipping + price * quantity - price * quantity * discount"]
     rows = released_by(table).rows
     assert np.allclose(rows.total, invoice_total(rows), atol=0.0051, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_total_with_a_few_unrounded_values_is_still_a_plain_sum(seed):
+    rng, people = np.random.default_rng(seed), np.arange(1_500)
+    parts = rng.uniform(0, 11_500, (2, len(people))).round(2)
+    noise = (rng.random(len(people)) < 0.04) * rng.uniform(-0.005, 0.005, len(people))
+    amounts = [*parts, (parts.sum(0) + noise).round(9)]
+    columns = [column_of_amounts(f"c{j}", "number", own) for j, own in enumerate(amounts)]
+    search = _Search(SampledRows.of(columns, people, people), Precedence(3), ())
+    np.testing.assert_allclose(search.formula_for(2).right(amounts), parts.sum(0), rtol=1e-14)
 
 
 def test_a_known_total_is_kept_to_the_cent_and_its_parts_keep_their_means():

@@ -182,6 +182,11 @@ def _has_fractions(expression: Expression) -> bool:
     return expression.number % 1 > 0 or any(map(_has_fractions, expression.operands))
 
 
+def _has_long_numbers(expression: Expression) -> bool:
+    is_long = expression.number != _rounded(expression.number, _DIGITS[-2])
+    return is_long or any(map(_has_long_numbers, expression.operands))
+
+
 def _is_by_calendar(expression: Expression) -> bool:
     own = expression.operator in ("years", "add_months", "//", *CALENDAR_PARTS)
     return own or any(map(_is_by_calendar, expression.operands))
@@ -339,7 +344,9 @@ def _best(
     best, most, errors = None, -1.0, truth
     for formula in formulas:
         misses = (np.abs(formula(amounts) - truth) - 1e-6 * truth.std()) / step
-        if (exact := np.mean(misses <= 0.501)) > most:
+        # Factors such as 1.00000002 win a few rows by luck, and would put junk digits in every row.
+        exact = np.mean(misses <= 0.501) - TYPOS * _has_long_numbers(formula)
+        if exact > most:
             best, most, errors = formula, exact, misses
     # Where a step is much of the spread, as in a dummy, being near is no evidence.
     holds = errors <= (1.001 if truth.std() > 5 * step else 1e-3)
