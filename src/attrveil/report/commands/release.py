@@ -7,7 +7,6 @@ from attrveil.report.decision import (
     Json,
     Step,
     as_accuracy,
-    asked_for,
     details,
     listed,
 )
@@ -100,10 +99,9 @@ def next_steps(result: Json) -> tuple[str, ...]:
             *[_REPLACED] * bool(result["ways_forward"]),
         )
     if result["dry_run"]:
-        remove = "remove --dry-run, and " * asked_for(result, "dry_run")
         return (
-            f"This was a trial run, so no rows were written.{ledger} To make the release, "
-            f"{remove}give --out and --keys. It will be drawn and judged again.",
+            f"This trial run wrote no rows.{ledger} To make the release, give --out and --keys, "
+            "without --dry-run. It will be drawn and judged again.",
         )
     rough = result["run"]["arguments"].get("approximate")
     warning = [f"Tell the recipient not to rely on {listed(rough)}."] if rough else []
