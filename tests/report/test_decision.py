@@ -135,7 +135,7 @@ def test_scores_amounts_and_vectors_are_told_in_their_own_terms(judged):
     result = judged("certified") | {"usefulness": jsonable(measured)}
     said = decision_of(result).recipient
     assert f"AUC of {score.auc.value:.3f}" in said[0] and f"R² of {amount.r2.value:.3f}" in said[1]
-    assert f"{vector.neighbour_recall.value:.0%}" in said[2]
+    assert f"{vector.neighbour_recall.value:.0%} of its ten" in said[2]
     assert "age" in said[3] and "balanced accuracy" not in " ".join(said)
     assert f"{score.brier.value:.3f}" in render_page(result)
 

@@ -91,7 +91,7 @@ def find_rollups(
         for form, summed in values.items() if rows.sum() >= _LEAST_PARENTS else ():
             is_near = np.abs(own - summed)[rows] <= 0.51 * grid.step
             if np.mean(is_near) >= 1 - _EXCEPTIONS and len(np.unique(own[rows])) > 2:
-                yield _rollup(parent, people, target, form, child)
+                yield _rollup(parent, people, target, form, grid, child)
                 break
 
 
@@ -113,14 +113,16 @@ def _forms(child: ChildRows, n_parents: int) -> list[Form]:
     ]
 
 
-def _rollup(parent: Table, people: np.ndarray, target: int, form: Form, child: ChildRows) -> Rollup:
+def _rollup(
+    parent: Table, people: np.ndarray, target: int, form: Form, grid: AmountGrid, child: ChildRows
+) -> Rollup:
     column, cells = parent.types[target], parent.column(target)
     rows = np.flatnonzero(~form.has_values(child, len(parent)))
     placeholder = _placeholder(column, cells.take(rows), people[rows])
     amounts = cells.amounts[rows]
     is_own = np.isfinite(amounts) & (amounts != form.of(child, len(parent))[rows])
     is_conditional = placeholder is None and len(np.unique(people[rows][is_own])) >= MIN_PEOPLE
-    return Rollup(target, form, AmountGrid.of(column.amounts), placeholder, is_conditional)
+    return Rollup(target, form, grid, placeholder, is_conditional)
 
 
 def _placeholder(column: ColumnType, cells: Cells, people: np.ndarray) -> Cells | None:

@@ -47,10 +47,8 @@ class Strays:
         if self.shares is None or not is_stray.any():
             return is_stray
         features = _features(drawn, self.clues)
-        leaves, has_values = (
-            self.shares.apply(features),
-            self.rollup.form.has_values(child, len(drawn)),
-        )
+        leaves = self.shares.apply(features)
+        has_values = self.rollup.form.has_values(child, len(drawn))
         wanted = self.shares.predict(features) * np.bincount(leaves, has_values)[leaves]
         return is_stray & (luck * np.bincount(leaves, is_stray)[leaves] >= wanted)
 

@@ -60,9 +60,8 @@ class Totals:
     ) -> list[KeptRule]:
         """Also recomputes the columns that follow from a total. Gives the totals as rules."""
         rules, changed = [], [*self.copies]
-        luck = rng.random(
-            len(drawn)
-        )  # one for all of a parent's totals, so they are blank together
+        # A parent's totals share one draw, so that they are blank together.
+        luck = rng.random(len(drawn))
         for rollup, child in self._with_rows(children):
             is_needless = self.strays[rollup.target].needless(drawn, child, luck)
             n_broken = rollup.fill(drawn, child, is_needless)
