@@ -80,6 +80,12 @@ def test_the_page_does_not_say_of_a_known_column_that_it_reveals_nothing(release
     assert " b." in held.split("True")[1]
 
 
+@pytest.mark.parametrize("copied", [263, 430, 900])
+def test_copying_is_not_ruled_out_where_more_rows_match_than_coincidence_explains(release, copied):
+    release["attacks"]["linkage"] |= {"copied_rows": copied, "coincidences": 294}
+    assert ("no sign of copying" in " ".join(decide(release).attacker)) == (copied <= 294)
+
+
 def test_a_table_with_no_blank_label_gets_one_more_caution(release):
     release["scope"] |= {"blanks": [], "known": []}
     filled = decide(release).measures_in_words

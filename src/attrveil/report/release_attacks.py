@@ -181,8 +181,10 @@ def _copies(result: Json) -> Iterator[str]:
     sentence = (
         f"The file matches the unique row of {people}, and coincidence would match {expected}."
     )
+    if pool["copied_rows"] <= pool["coincidences"]:
+        sentence += " So there is no sign of copying."
     is_ordinary = pool["copied_rows"] <= 1.5 * pool["coincidences"] + MIN_PEOPLE
-    yield Detail(f"{sentence} So there is no sign of copying.") if is_ordinary else sentence
+    yield Detail(sentence) if is_ordinary else sentence
 
 
 def _may_learn_more(result: Json) -> bool:

@@ -45,7 +45,7 @@ _ONLY_TESTED = (
     "Because of that proof, the verdict is called 'certified'. The proof does not cover someone "
     "who already knows other facts about a person, so attrveil simulated such attackers. {}"
 )
-_NEED_KEYS = "They failed unless they had the keys file, which links the rows to real people."
+_NEED_KEYS = "None was clearly over the budget without the keys, which link rows to people."
 _FAILED = "None was clearly over the budget."
 _IDENTIFIED_BY = {
     "--identified": "you passed --identified",
